@@ -1,0 +1,35 @@
+"""Design matrices, for users who fit their own models."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tildefit.formula.design import ModelMatrix
+from tildefit.formula.training import Context, train
+from tildefit.formula_text import Formula, text_of
+from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
+from tildefit.runtime.options import refuse_unknown
+from tildefit.tables.table import Table
+
+
+@refuse_unknown
+def model_matrix(
+    formula: str | Formula,
+    data: Any,
+    *,
+    params: Mapping[str, Any] | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> ModelMatrix:
+    """R's design matrix, as a SciPy CSR array.
+
+    >>> matrix = model_matrix("y ~ a", {"y": [1, 2, 3], "a": ["u", "v", "u"]})
+    >>> matrix.columns
+    ('(Intercept)', 'av')
+
+    `matrix.design.transform(new_data)` gives the same columns for other rows.
+    """
+    context = Context(params=params, functions=functions, seed=seed, threads=threads, limits=limits)
+    trained = train(text_of(formula), Table(data), context)
+    return trained.design.matrix(trained.frames, trained.rows)

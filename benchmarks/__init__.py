@@ -1,0 +1,1 @@
+"""tildefit measured beside its peers: `python -m benchmarks --help`."""

@@ -1,0 +1,157 @@
+"""From an expression as it was typed to one that holds everything it needs from the data.
+
+`resolved` needs no rows: it checks each call and puts in the constants that have names.
+`Learner` then lets each function rewrite itself, innermost first:
+
+    mean(abs(x - mean(x)))   →   mean(abs(x - 3.2))   →   0.98
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tildefit.formula.evaluator import (
+    Expression,
+    Functions,
+    folded,
+    function_of,
+    operator_of,
+    setting,
+)
+from tildefit.formula.functions import FUNCTIONS
+from tildefit.formula.functions.custom import custom
+from tildefit.formula.functions.signature import Function, Site
+from tildefit.formula.syntax import Call, Chain, Constant, Dot, Literal, Name, Node, ungrouped
+from tildefit.runtime.errors import Error, FormulaError, OptionError
+from tildefit.tables.plans import Plan, together
+from tildefit.tables.table import Rows
+
+_BUILT_IN: dict[str, Constant] = {"pi": math.pi, "T": True, "F": False}
+
+
+def function_table(own: Mapping[str, Callable[..., Any]] | None) -> Functions:
+    """The library's functions and the application's."""
+    if own is None:
+        return FUNCTIONS
+    if not isinstance(own, Mapping) or not all(map(callable, own.values())):
+        raise OptionError("functions must map names to functions")
+    # Learning writes calls of its own, which must keep their meaning.
+    if taken := own.keys() & FUNCTIONS.keys():
+        raise OptionError(f"{min(taken)}() is built in; give your function another name")
+    return FUNCTIONS | {name: custom(name, function) for name, function in own.items()}
+
+
+def named_constants(
+    params: Mapping[str, Any] | None, columns: Collection[str]
+) -> dict[str, Constant]:
+    """What a name means when it is not a column."""
+    if not isinstance(params, Mapping | None):
+        raise OptionError("params must map names to constants")
+    constants = {name: value for name, value in _BUILT_IN.items() if name not in columns}
+    for name, value in (params or {}).items():
+        if name in columns:
+            raise OptionError(f"{name!r} is both a column and in params; rename one", column=name)
+        plain = value.tolist() if hasattr(value, "tolist") else value
+        is_vector = isinstance(plain, list | tuple | range)
+        items = [
+            x.item() if isinstance(x, np.generic) else x for x in (plain if is_vector else [plain])
+        ]
+        if not all(isinstance(item, str | int | float | None) for item in items):
+            raise OptionError(f"params[{name!r}] must be a number, text, or a list of them")
+        # Small whole numbers mean what they would if typed into the formula.
+        items = [float(x) if type(x) is int and not 2**53 < abs(x) < 2**63 else x for x in items]
+        constants[name] = tuple(items) if is_vector else items[0]
+    return constants
+
+
+def resolved(node: Node, constants: Mapping[str, Constant], functions: Functions) -> Node:
+    """The expression with only columns left as names."""
+    words: set[int] = set()
+    match node:
+        case Name(name=name) if name in constants:
+            return Literal(node.span, constants[name])
+        case Dot():
+            raise FormulaError("'.' can only stand among terms", node.span)
+        case Call():
+            parameters = function_of(node, functions).bind(node)
+            words = {i for i, parameter in enumerate(parameters) if parameter.kind.is_word}
+        case Chain():
+            for symbol in node.operators:
+                operator_of(symbol, node)
+            if node.operators[0] == "|" and _has_intercept(node.operands[0]):
+                raise FormulaError(
+                    "random effects are not supported, and '|' is the logical or;"
+                    " for an effect of each group, write '+ F(group)'",
+                    node.span,
+                )
+    return node.with_children(
+        [
+            Literal(child.span, child.name)
+            if i in words and isinstance(child, Name) and child.name not in constants
+            else resolved(child, constants, functions)
+            for i, child in enumerate(node.children)
+        ]
+    )
+
+
+def _has_intercept(node: Node) -> bool:
+    first = node.operands[0] if isinstance(node, Chain) and node.operators[0] == "+" else node
+    return isinstance(ungrouped(first), Literal) and first.label in ("0", "1")
+
+
+@dataclass
+class Learner:
+    functions: Functions
+    no_rows: Rows
+    seed: int
+    remarks: list[str] = field(default_factory=list)
+    streams: int = 0
+
+    def learn(self, node: Node, typed: Node) -> Plan[Node]:
+        """`typed` is the same expression before it was resolved."""
+        if node.children:
+            pairs = zip(node.children, typed.children, strict=True)
+            node = node.with_children((yield from together(self.learn(*pair) for pair in pairs)))
+        if isinstance(node, Call) and (function := self.functions[node.function]).learn:
+            assert isinstance(typed, Call)
+            try:
+                return (yield from function.learn(self._site(function, node, typed)))
+            except Error as error:
+                raise error.at(node.span) from None
+        return node
+
+    def _site(self, function: Function, call: Call, typed: Call) -> Site:
+        call = call.with_children([folded(argument, self.functions) for argument in call.arguments])
+        owner, parameters = f"{call.function}()", function.bind(call)
+        bound = list(zip(parameters, call.arguments, strict=True))
+        settings = {p.name: p.default for p in function.parameters if p.kind.is_setting}
+        settings |= {p.name: setting(node, p, owner) for p, node in bound if p.kind.is_setting}
+        unnamed = (p.name for p, key in zip(parameters, call.keywords, strict=True) if not key)
+        kinds = {p.name: p.kind for p in parameters}
+        arguments = {p.name: node for p, node in bound}
+
+        def compiled(name: str | None) -> Expression:
+            if name is None:
+                return Expression(call, self.functions)
+            return Expression(arguments[name], self.functions, kinds[name], owner)
+
+        return Site(
+            call,
+            typed,
+            arguments,
+            frozenset(unnamed),
+            settings,
+            compiled,
+            self.no_rows,
+            self.remarks.append,
+            self._new_key,
+        )
+
+    def _new_key(self) -> int:
+        self.streams += 1
+        digest = hashlib.sha256(f"{self.seed} {self.streams}".encode()).digest()
+        return int.from_bytes(digest[:6])

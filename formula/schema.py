@@ -1,0 +1,138 @@
+"""What training learned about a formula, as plain data. Fitting and predicting both read it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, product
+
+from tildefit.formula.contrasts import CONTRASTS
+from tildefit.formula.parser import parse_expression
+from tildefit.formula.syntax import Call, Name
+from tildefit.formula.terms import with_all_levels
+from tildefit.matrix.column_map import ColumnMap
+from tildefit.runtime.limits import LEARNED_TEXT
+from tildefit.tables.columns import Level
+from tildefit.tables.levels import LevelIndex, spell
+from tildefit.tables.roles import Role
+
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True)
+class Variable:
+    label: str
+    """As it was typed, in R's spelling."""
+    expression: str
+    """With what was learned written in."""
+    levels: tuple[Level, ...] | None = None
+    """A factor's. Anything else is numeric."""
+    contrast: str = "treatment"
+    base: int = 0
+    suffixes: tuple[str, ...] | None = None
+    """A matrix's."""
+    sparse: bool = False
+    is_logical: bool = False
+
+    @cached_property
+    def index(self) -> LevelIndex:
+        return LevelIndex(self.levels or ())
+
+    @property
+    def size(self) -> int:
+        """Its levels or its columns."""
+        return len(self.levels or self.suffixes or "1")
+
+    def width(self, all_levels: bool) -> int:
+        return self.size - (self.levels is not None and not all_levels)
+
+    def coding(self, all_levels: bool) -> ColumnMap:
+        """A factor's levels by its columns."""
+        if all_levels:
+            return ColumnMap.identity(self.size)
+        return CONTRASTS[self.contrast].matrix(self.size, self.base)
+
+    def column_suffixes(self, all_levels: bool) -> Sequence[str]:
+        if self.levels is None:
+            return self.suffixes if self.suffixes and self.size > 1 else [""]
+        names = [spell(level) for level in self.levels]
+        return names if all_levels else CONTRASTS[self.contrast].suffixes(names, self.base)
+
+
+@dataclass(frozen=True)
+class Term:
+    label: str
+    variables: tuple[int, ...]
+    all_levels: frozenset[int]
+    """The factors that take a column for every level, and not contrasts."""
+    columns: range
+
+
+@dataclass(frozen=True)
+class Schema:
+    formula: str
+    roles: Mapping[str, Role]
+    """Of each column that is read."""
+    variables: tuple[Variable, ...]
+    interactions: tuple[tuple[int, ...], ...]
+    """The variables of each term."""
+    intercept: bool
+    offsets: tuple[Variable, ...] = ()
+    response: Variable | None = None
+    weights: Variable | None = None
+    one_hot: bool = False
+    """Whether every factor takes all its levels in every term."""
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        if self.one_hot:
+            full = [frozenset(term) for term in self.interactions]
+        else:
+            is_factor = [variable.levels is not None for variable in self.variables]
+            full = with_all_levels(self.interactions, is_factor, self.intercept)
+        pairs = list(zip(self.interactions, full, strict=True))
+        widths = [
+            math.prod(self.variables[i].width(i in all_) for i in term) for term, all_ in pairs
+        ]
+        starts = accumulate(widths, initial=int(self.intercept))
+        return [
+            Term(":".join(self.variables[i].label for i in term), term, all_, range(at, at + width))
+            for (term, all_), at, width in zip(pairs, starts, widths, strict=False)
+        ]
+
+    @property
+    def width(self) -> int:
+        return self.terms[-1].columns.stop if self.terms else int(self.intercept)
+
+    def suffixes(self, term: Term) -> list[tuple[str, ...]]:
+        """For each of a term's columns, the level or suffix of each variable. The first is fastest."""
+        each = [self.variables[i].column_suffixes(i in term.all_levels) for i in term.variables]
+        return [combination[::-1] for combination in product(*each[::-1])]
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        names = [INTERCEPT] * self.intercept
+        for term in self.terms:
+            labels = [self.variables[i].label for i in term.variables]
+            names += (":".join(map(str.__add__, labels, row)) for row in self.suffixes(term))
+        return tuple(names)
+
+    def learned(self) -> list[str]:
+        """The expressions into which training wrote a few constants, such as `I(x / 18)`."""
+        every = (self.response, *self.variables, *self.offsets)
+        labels = ((x.label, parse_expression(x.expression, LEARNED_TEXT).label) for x in every if x)
+        return [now for typed, now in labels if now != typed and len(now) < 100]
+
+    def inlined(self) -> str:
+        """The formula term by term, with all that was learned written in."""
+        typed = [variable.expression for variable in self.variables]
+        # An operator outside any call would be read as joining terms.
+        terms = [":".join(_enclosed(typed[i]) for i in term) for term in self.interactions]
+        right = ["0"] * (not self.intercept) + terms + [x.expression for x in self.offsets]
+        left = f"{self.response.expression} " if self.response else ""
+        return f"{left}~ {' + '.join(right) or '1'}"
+
+
+def _enclosed(expression: str) -> str:
+    plain = isinstance(parse_expression(expression, LEARNED_TEXT), Call | Name)
+    return expression if plain else f"({expression})"

@@ -1,0 +1,278 @@
+"""Learning a design from data, in R's order.
+
+Aggregates, knots and scales come from all the rows. Then incomplete rows go. Then levels are fixed.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tildefit.formula.contrasts import MOST_POLYNOMIAL_LEVELS
+from tildefit.formula.design import Design
+from tildefit.formula.evaluator import Expression, Functions, columns_of
+from tildefit.formula.frames import Frame, Gaps, Slot, evaluate
+from tildefit.formula.functions.kinds import NUMBERS
+from tildefit.formula.learning import Learner, function_table, named_constants, resolved
+from tildefit.formula.parser import parse_formula
+from tildefit.formula.schema import Schema, Variable
+from tildefit.formula.syntax import Dot, Name, Node
+from tildefit.formula.terms import Terms, expand, is_offset
+from tildefit.runtime.errors import (
+    DataError,
+    Error,
+    FormulaError,
+    MissingValueWarning,
+    OptionError,
+    Span,
+    counted,
+    warn,
+)
+from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
+from tildefit.runtime.options import whole_number
+from tildefit.scaling.counts import LevelCounts
+from tildefit.tables.blocks import Blocks, Several
+from tildefit.tables.columns import Column, Factor, Level, Logical, Matrix, Times
+from tildefit.tables.levels import LevelIndex, as_factor, read_number, spell
+from tildefit.tables.plans import carry_out, together
+from tildefit.tables.table import Table
+
+WEIGHTS = "(weights)"  # the column that weights given as an array become
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """All that a formula's meaning depends on, besides the data."""
+
+    params: Mapping[str, Any] | None = None
+    functions: Mapping[str, Callable[..., Any]] | None = None
+    seed: int = 0
+    threads: int | None = None
+    limits: Limits = DEFAULT_LIMITS
+
+    def __post_init__(self) -> None:
+        whole_number("seed", self.seed, 0)
+        if not isinstance(self.limits, Limits):
+            raise OptionError(f"limits must be a tildefit.Limits, not {self.limits!r}")
+
+
+class Trained(NamedTuple):
+    design: Design
+    frames: Blocks[Frame]
+    rows: int
+    dropped: int
+
+
+def train(
+    text: str, table: Table, context: Context, weights: Any = None, one_hot: bool = False
+) -> Trained:
+    limits, functions = context.limits, function_table(context.functions)
+    constants = named_constants(context.params, set(table.names))
+    resolve = partial(resolved, constants=constants, functions=functions)
+    left, right = parse_formula(text, limits)
+    beside = ([left] if left else []) + _weights_column(weights, table)
+    terms = expand(left, right, _dot(right, beside, table, resolve), limits)
+    typed = [*terms.variables, *terms.offsets, *beside]
+    nodes = [resolve(node) for node in typed]
+    _require_columns([*nodes, *map(resolve, terms.removed)], table)
+
+    roles = {name: table.role(name) for name in columns_of(nodes)}
+    no_rows, blocks = table.no_rows(roles), table.blocks(roles, context.threads)
+    learner = Learner(functions, no_rows, context.seed)
+    nodes = carry_out(together(map(learner.learn, nodes, typed)), blocks)
+    slots = _compiled(typed, nodes, functions, weighted=weights is not None)
+    with np.errstate(all="ignore"):
+        kinds = [slot.expression(no_rows) for slot in slots]
+    widths = (len(kind.suffixes) if _is_dense(kind) else 1 for kind in kinds)
+    computed = sum(w for w, node in zip(widths, nodes, strict=True) if not isinstance(node, Name))
+    limits.check("memory", 8 * computed * table.rows, "the variables would take {}")
+
+    count = len(terms.variables)
+    is_factor = [isinstance(kind, Factor | Times) for kind in kinds]
+    is_factor[:count] = [isinstance(kind, Factor | Times | Logical) for kind in kinds[:count]]
+    frames = blocks.map(partial(evaluate, slots, is_factor))
+    census = frames.reduce(partial(_Census.of, is_factor))
+    rows = _check_rows(census.gaps, table.rows, slots)
+    levels = iter(census.levels.parts)
+    variables = [
+        _factor(slot, kind, next(levels), rows) if factor else _numeric(slot, kind)
+        for slot, kind, factor in zip(slots, kinds, is_factor, strict=True)
+    ]
+    schema = Schema(
+        text,
+        roles,
+        tuple(variables[:count]),
+        terms.terms,
+        terms.intercept and not one_hot,
+        tuple(variables[count : count + len(terms.offsets)]),
+        variables[-len(beside)] if left else None,
+        None if weights is None else variables[-1],
+        one_hot,
+    )
+    _check_size(schema, terms, limits)
+    for remark in dict.fromkeys(
+        [*terms.remarks, *_nested_numbers(terms, schema), *learner.remarks]
+    ):
+        warn(remark)
+    if census.gaps.missing:
+        warn(f"dropped {census.gaps.described()}", MissingValueWarning)
+    return Trained(
+        Design(schema, context.functions, limits, slots), frames, rows, table.rows - rows
+    )
+
+
+def _weights_column(weights: Any, table: Table) -> list[Node]:
+    if weights is None:
+        return []
+    if not isinstance(weights, str):
+        table.add(WEIGHTS, weights)
+        weights = WEIGHTS
+    try:
+        table.require(weights)
+    except DataError as error:
+        raise DataError(f"weights: {error.message}", column=weights) from None
+    return [Name(Span(f"weights={weights}", 8, 8 + len(weights)), weights)]
+
+
+def _dot(
+    right: Node, beside: Sequence[Node], table: Table, resolve: Callable[[Node], Node]
+) -> list[str]:
+    """Every column that the response, the weights and the offsets do not use."""
+    if not any(isinstance(node, Dot) for node in right.walk()):
+        return []
+    used = set(columns_of([resolve(node) for node in (*beside, *filter(is_offset, right.walk()))]))
+    return [name for name in table.names if name not in used]
+
+
+def _require_columns(nodes: Sequence[Node], table: Table) -> None:
+    for name in (part for node in nodes for part in node.walk() if isinstance(part, Name)):
+        try:
+            table.require(name.name)
+        except Error as error:
+            raise error.at(name.span) from None
+
+
+def _compiled(
+    typed: Sequence[Node], nodes: Sequence[Node], functions: Functions, weighted: bool
+) -> list[Slot]:
+    slots = []
+    for number, (original, node) in enumerate(zip(typed, nodes, strict=True), 1):
+        kind = NUMBERS if weighted and number == len(nodes) else None
+        slots.append(Slot(original.label, Expression(node, functions, kind, "weighting")))
+        if slots[-1].expression.is_constant():
+            raise FormulaError(
+                f"{original.label} is the same in every row, so it can only be part of a calculation",
+                original.span,
+            )
+    return slots
+
+
+def _is_dense(column: Column) -> bool:
+    return isinstance(column, Matrix) and isinstance(column.values, np.ndarray)
+
+
+@dataclass(frozen=True)
+class _Census:
+    gaps: Gaps
+    levels: Several[LevelCounts]
+
+    @classmethod
+    def of(cls, is_factor: Sequence[bool], frame: Frame) -> Self:
+        factors = (x for x, wanted in zip(frame.values, is_factor, strict=True) if wanted)
+        return cls(frame.gaps, Several([LevelCounts.of(as_factor(x)) for x in factors]))
+
+    def merge(self, other: Self) -> "_Census":
+        return _Census(self.gaps.merge(other.gaps), self.levels.merge(other.levels))
+
+
+def _check_rows(gaps: Gaps, given: int, slots: Sequence[Slot]) -> int:
+    if gaps.first_broken:
+        row, number = gaps.first_broken
+        node = slots[number].expression.node
+        raise DataError(
+            gaps.described_broken(slots),
+            node.span,
+            column=node.name if isinstance(node, Name) else None,
+            row=row,
+        )
+    if given == gaps.missing:
+        raise DataError(
+            f"no rows are left after dropping {gaps.described()}"
+            if given
+            else "the data have no rows"
+        )
+    return given - gaps.missing
+
+
+def _numeric(slot: Slot, kind: Column) -> Variable:
+    variable = Variable(slot.label, slot.expression.node.text, is_logical=isinstance(kind, Logical))
+    if not isinstance(kind, Matrix):
+        return variable
+    if not kind.suffixes:
+        raise DataError(f"{slot.label} has no columns", slot.expression.node.span)
+    return replace(variable, suffixes=tuple(kind.suffixes), sparse=not _is_dense(kind))
+
+
+def _factor(slot: Slot, kind: Column, counts: LevelCounts, rows: int) -> Variable:
+    label, node = slot.label, slot.expression.node
+    levels = (False, True) if isinstance(kind, Logical) else tuple(counts.occurring())
+    column = node.name if isinstance(node, Name) else None
+    refuse = partial(DataError, span=node.span, column=column)
+    if len(levels) == 1:
+        raise refuse(f"{label} has only one level, {spell(levels[0])!r}, in the rows that are used")
+    factor = as_factor(kind)
+    if column and factor.ranks is None and (doubt := _doubt(label, levels, rows, kind)):
+        raise refuse(f"{doubt}; F({label}) makes it a factor all the same")
+
+    contrast = factor.contrast or ("poly" if factor.ordered else "treatment")
+    if contrast == "poly" and len(levels) > MOST_POLYNOMIAL_LEVELS:
+        raise refuse(
+            f"{label} has {len(levels):,} levels, too many for polynomial contrasts;"
+            f" use C({label}, treatment)"
+        )
+    base = len(levels) - 1 if contrast == "SAS" else 0
+    if factor.base is not None:
+        by_name = isinstance(factor.base, str | bool)
+        base = LevelIndex(levels if by_name else range(1, len(levels) + 1)).position(factor.base)
+        if base < 0:
+            raise refuse(f"{label}: its base is not among the {len(levels)} levels that occur")
+    return Variable(label, node.text, levels, contrast, base)
+
+
+def _doubt(label: str, levels: Sequence[Level], rows: int, kind: Column) -> str | None:
+    """Why a column of text or dates is unlikely to be meant as a factor."""
+    if len(levels) > 20:
+        strays = [level for level in levels if read_number(str(level).replace(",", "")) is None]
+        if len(strays) <= 0.1 * len(levels):
+            odd = strays or [level for level in levels if read_number(str(level)) is None]
+            cause = f"because of cells such as {odd[0]!r}" if odd else f"such as {levels[0]!r}"
+            return f"{label} looks numeric, but is text, {cause}. Convert it to numbers"
+    if len(levels) > max(100, 0.9 * rows):
+        hint = (
+            f"use month({label}) or the like" if isinstance(kind, Times) else f"write '- {label}'"
+        )
+        found = f"{label} has {len(levels):,} values in {counted(rows, 'row')}"
+        return f"{found}, like an identifier. Leave it out or {hint}"
+    return None
+
+
+def _check_size(schema: Schema, terms: Terms, limits: Limits) -> None:
+    for term in schema.terms:
+        span = terms.variables[term.variables[-1]].span
+        limits.check(
+            "columns", term.columns.stop, f"with {term.label[:200]} there are {{}} columns", span
+        )
+        if sum(schema.variables[i].sparse for i in term.variables) > 1:
+            raise FormulaError("two sparse matrices cannot interact", span)
+
+
+def _nested_numbers(terms: Terms, schema: Schema) -> list[str]:
+    numeric = {variable.label for variable in schema.variables if variable.levels is None}
+    return [
+        f"among terms, {a.label}/{b.label} means {a.label} + {a.label}:{b.label};"
+        f" for a ratio write I({a.label}/{b.label})"
+        for a, b in terms.quotients
+        if {a.label, b.label} <= numeric
+    ]

@@ -1,0 +1,1 @@
+"""The syntax of a formula, as a Lark grammar."""

@@ -1,0 +1,1 @@
+"""The encoded block and the linear algebra on it."""

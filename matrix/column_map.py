@@ -1,0 +1,78 @@
+"""T in X = Z T: how the columns of the design matrix are made from those of a block."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from tildefit.matrix.block import Gram
+from tildefit.runtime.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnMap:
+    """A sparse matrix as its entries, in NumPy alone: a small fit cannot afford SciPy's checks."""
+
+    sources: Ints
+    targets: Ints
+    values: Floats
+    shape: tuple[int, int]
+
+    @classmethod
+    def identity(cls, size: int) -> Self:
+        return cls(np.arange(size), np.arange(size), np.ones(size), (size, size))
+
+    @classmethod
+    def of(cls, matrix: Floats) -> Self:
+        sources, targets = np.nonzero(matrix)
+        return cls(sources, targets, matrix[sources, targets], (matrix.shape[0], matrix.shape[1]))
+
+    def times(self, vector: Floats) -> Floats:
+        """T @ vector: coefficients of X as coefficients of Z."""
+        return _scatter(self.sources, self.values * vector[self.targets], self.shape[0])
+
+    def transposed_times(self, vector: Floats) -> Floats:
+        """Tᵀ @ vector: sums over the columns of Z as sums over those of X."""
+        return _scatter(self.targets, self.values * vector[self.sources], self.shape[1])
+
+    def sandwich(self, gram: Gram) -> Floats:
+        """Xᵀ W X from Zᵀ W Z."""
+        half = self._transpose @ (self._transpose @ gram.half(self.shape[0])).T
+        result: Floats = half + half.T
+        return result
+
+    def preceded_by(self, count: int) -> "ColumnMap":
+        """The map for blocks with `count` more columns in front, which come first in X too."""
+        new = np.arange(count)
+        return ColumnMap(
+            np.append(new, self.sources + count),
+            np.append(new, self.targets + count),
+            np.append(np.ones(count), self.values),
+            (self.shape[0] + count, self.shape[1] + count),
+        )
+
+    def toarray(self) -> Floats:
+        result = np.zeros(self.shape)
+        result[self.sources, self.targets] = self.values
+        return result
+
+    @cached_property
+    def csr(self) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, (self.sources, self.targets)), self.shape)
+
+    @cached_property
+    def _transpose(self) -> Any:
+        """In whichever form multiplies faster. Helmert and polynomial contrasts are dense."""
+        cells = self.shape[0] * self.shape[1]
+        is_dense = cells < 10_000 or 20 * len(self.values) > cells
+        return self.toarray().T if is_dense else self.csr.T.tocsr()
+
+
+def _scatter(places: Ints, values: Floats, size: int) -> Floats:
+    return np.bincount(places, values, size).astype(np.float64, copy=False)

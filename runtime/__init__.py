@@ -1,0 +1,1 @@
+"""Errors, limits, threads and compilation: what every other part leans on."""

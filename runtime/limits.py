@@ -1,0 +1,54 @@
+"""Bounds on the size of a job. Each is checked before the thing that it counts is built."""
+
+from dataclasses import dataclass, fields
+
+from tildefit.runtime.errors import LimitError, OptionError, Span
+
+_DEEPEST = 100  # deeper formulas would exhaust Python's own stack
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The most that one formula may ask for. Pass `limits=Limits(...)` to change them."""
+
+    length: int = 200_000
+    """Characters in the formula."""
+    nesting: int = 50
+    """Depth of calls, brackets and operators within each other."""
+    terms: int = 20_000
+    """Terms, once `*`, `^` and `.` are expanded."""
+    columns: int = 1_000_000
+    """Columns of the design matrix."""
+    memory: int = 8 * 2**30
+    """Estimated bytes, beyond the data themselves."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if not isinstance(value, int | float) or not value >= 1:
+                raise OptionError(f"the limit on {field.name} must be 1 or more, not {value!r}")
+        if self.nesting > _DEEPEST:
+            raise OptionError(f"the limit on nesting cannot be above {_DEEPEST}")
+
+    def check(self, name: str, amount: float, what: str, span: Span | None = None) -> None:
+        """Refuse an `amount` above the limit `name`. `what` has a `{}` for the amount."""
+        limit = getattr(self, name)
+        if amount > limit:
+            show = _gibibytes if name == "memory" else _whole
+            raise LimitError(
+                f"{what.replace('{}', show(amount))}, and the limit is {show(limit)};"
+                f" limits=tildefit.Limits({name}=...) raises it",
+                span,
+            )
+
+
+def _whole(amount: float) -> str:
+    return f"{int(amount):,}" if amount < 10**18 else "over 10^18"
+
+
+def _gibibytes(amount: float) -> str:
+    return f"{min(amount, 1e300) / 2**30:,.3g} GiB"
+
+
+DEFAULT_LIMITS = Limits()
+LEARNED_TEXT = Limits(length=50_000_000, nesting=_DEEPEST)  # learned constants lengthen a formula

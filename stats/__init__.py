@@ -1,0 +1,1 @@
+"""Fitters and inference. They take encoded blocks and return bare solutions."""

@@ -1,0 +1,121 @@
+"""Checking a response and its weights against a family, and summing what a fit needs of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tildefit.matrix.batch import Batch, Encoded
+from tildefit.runtime.arrays import Floats
+from tildefit.runtime.errors import DataError
+from tildefit.stats.families import Family, QuasiBinomial, Totals
+from tildefit.tables.blocks import Sums
+
+
+class Response(NamedTuple):
+    label: str
+    totals: Totals
+    mean: float
+    fractional: bool
+    """Whether a family of counts was given some that are not whole."""
+
+
+@dataclass(frozen=True)
+class _Offence:
+    row: int | None = None
+    value: float = 0.0
+
+    def merge(self, other: Self) -> Self:
+        return other if self.row is None else self
+
+
+def _first_offence(values: Floats, offends: np.ndarray, batch: Batch) -> _Offence:
+    if not offends.any():
+        return _Offence()
+    place = np.unravel_index(offends.argmax(), offends.shape)
+    return _Offence(int(batch.positions[int(place[0])]), float(values[place]))
+
+
+def _negative_weight(batch: Batch) -> _Offence:
+    return (
+        _Offence()
+        if batch.weights is None
+        else _first_offence(batch.weights, batch.weights < 0, batch)
+    )
+
+
+def _unsupported(family: Family, batch: Batch) -> _Offence:
+    y = batch.response
+    return _first_offence(y, y < 0 if y.ndim == 2 else family.support.excludes(y), batch)
+
+
+def _refuse(encoded: Encoded, find: Callable[[Batch], _Offence], rule: str) -> None:
+    if (offence := encoded.batches.reduce(find)).row is not None:
+        raise DataError(
+            f"{rule}, but row {offence.row} (from 0) has {offence.value:g}", row=offence.row
+        )
+
+
+def check_weights(encoded: Encoded) -> None:
+    if encoded.weighted:
+        _refuse(encoded, _negative_weight, "a weight cannot be negative")
+
+
+def _zeros_and_ones(batch: Batch) -> Sums:
+    y = batch.response
+    return Sums(np.array([np.count_nonzero(y == 0), np.count_nonzero(y == 1)]))
+
+
+def is_binary(encoded: Encoded) -> bool:
+    """Whether the response takes the values 0 and 1, and no other."""
+    counts = encoded.batches.reduce(_zeros_and_ones).totals
+    return bool(counts.all() and counts.sum() == encoded.rows)
+
+
+def prepared(
+    encoded: Encoded, family: Family, label: str, columns: int
+) -> tuple[Encoded, Response]:
+    """The data with a response of one column: successes and failures become shares and weights."""
+    if columns > 1 and not (columns == 2 and isinstance(family, QuasiBinomial)):
+        raise DataError(
+            f"the response {label} has {columns} columns; only the binomial families take more"
+            " than one, as cbind(successes, failures)"
+        )
+    check_weights(encoded)
+    allowed = family.support.described if columns == 1 else "0 or more"
+    _refuse(
+        encoded,
+        partial(_unsupported, family),
+        f"for the {family.name} family, {label} must be {allowed}",
+    )
+    rows, weight, total, constant, fractional = encoded.batches.reduce(
+        partial(_sums, family)
+    ).totals
+    if not rows:
+        raise DataError("every row has a weight of 0")
+    if columns == 2:
+        encoded = replace(encoded, batches=encoded.batches.map(_as_shares))
+    totals = Totals(float(rows), float(weight), float(constant))
+    return encoded, Response(label, totals, float(total / weight), bool(fractional))
+
+
+def _as_shares(batch: Batch) -> Batch:
+    trials = batch.response.sum(axis=1)
+    shares = batch.response[:, 0] / np.where(trials > 0, trials, 1)
+    return replace(batch, y=shares, weights=batch.weighted(trials))
+
+
+def _sums(family: Family, batch: Batch) -> Sums:
+    counts, trials = batch.response, None
+    if counts.ndim == 2:
+        batch, trials = _as_shares(batch), counts.sum(axis=1)
+    y = batch.response
+    weights = np.ones(len(y)) if batch.weights is None else batch.weights
+    if trials is None and isinstance(family, QuasiBinomial):
+        counts = np.where(y == 1, 1, y * weights)  # a whole success can have any weight
+    fractional = family.counts and (np.abs(counts - np.rint(counts)) > 1e-3).any()
+    constant = family.constant(y, weights, trials)
+    rows = np.count_nonzero(weights > 0)
+    return Sums(np.array([rows, weights.sum(), batch.total(y), constant, fractional]))

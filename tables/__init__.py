@@ -1,0 +1,1 @@
+"""Users' tables, seen as a sequence of row blocks."""

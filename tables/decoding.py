@@ -1,0 +1,160 @@
+"""From the columns of pandas, Polars, Arrow, NumPy and plain Python to our own.
+
+A column is first put in one of three stores, without a copy where that is possible: NumPy,
+Arrow, or an already decoded form. The decoding proper is done a block at a time, by threads.
+"""
+
+import math
+import sys
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tildefit.runtime.errors import DataError
+from tildefit.tables.columns import Column, Factor, Integers, Level, Logical, Matrix, Times
+from tildefit.tables.levels import as_factor, relabel, spell
+
+Stored: TypeAlias = Any
+"""A NumPy array of one dimension, an Arrow chunked array, a `Factor` or a `Matrix`."""
+
+
+def is_from(library: str, value: object) -> bool:
+    """Whether an object's class comes from a library, which need not be installed."""
+    return any(cls.__module__.partition(".")[0] == library for cls in type(value).__mro__)
+
+
+def store(values: Any) -> Stored:
+    """Hold a user's column in a form that can be cut into blocks."""
+    if isinstance(values, pd.Series | pd.Index):
+        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, np.ndarray):
+        return _store_numpy(values)
+    if isinstance(values, pd.Categorical):
+        return _categories(values.codes, store(values.categories), bool(values.ordered))
+    if isinstance(values, pd.arrays.IntervalArray | pd.arrays.PeriodArray):
+        return store(pd.Categorical(values).map(str, na_action="ignore"))
+    if isinstance(values, pd.arrays.SparseArray):
+        return store(np.asarray(values))
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return _store_arrow(pa.array(values))
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return _store_arrow(values)
+    if isinstance(values, list | tuple | range):
+        return _store_objects(values)
+    if is_from("polars", values) and hasattr(values, "dtype"):
+        return _store_polars(values)
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(values):
+        return Matrix.numbered(sparse.csr_array(values, dtype=np.float64))
+    raise DataError(f"a {type(values).__name__} is not a column; give a list, an array or a Series")
+
+
+def _store_numpy(values: np.ndarray) -> Stored:
+    if isinstance(values, np.ma.MaskedArray) and values.ndim == 1:
+        return _store_arrow(pa.array(values))
+    if values.ndim == 2 and values.dtype.kind in "biuf":
+        return Matrix.numbered(
+            np.asarray(np.ma.filled(values.astype(np.float64, copy=False), np.nan))
+        )
+    if values.ndim != 1:
+        raise DataError(f"an array of {values.dtype} with shape {values.shape} is not a column")
+    return values if values.dtype.kind in "biufM" else _store_objects(values)
+
+
+def _store_objects(values: Any) -> Stored:
+    try:
+        return _store_arrow(pa.array(values, from_pandas=True))
+    except (pa.ArrowException, OverflowError, TypeError):  # cells of more than one type
+        cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]
+    cells = [None if pd.isna(cell) is True else cell for cell in cells]
+    for row, cell in enumerate(cells):
+        if not isinstance(cell, Level | None):
+            raise DataError(f"row {row} holds a {type(cell).__name__} among other types", row=row)
+    if not any(isinstance(cell, str) for cell in cells):
+        return np.array([math.nan if cell is None else cell for cell in cells], dtype=np.float64)
+    return pa.chunked_array([[None if cell is None else spell(cell) for cell in cells]])
+
+
+def _store_polars(series: Any) -> Stored:
+    kind = type(series.dtype).__name__
+    if kind == "Categorical":  # its order is an accident of storage, not the user's choice
+        series = series.cast(str)
+    stored = _store_arrow(series.to_arrow())
+    return replace(stored, ordered=False) if kind == "Enum" else stored
+
+
+def _store_arrow(values: Any) -> Stored:
+    values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        whole = values.unify_dictionaries().combine_chunks()
+        codes = whole.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+        return _categories(codes, _store_arrow(whole.dictionary), kind.ordered)
+    if pa.types.is_string_view(kind):
+        return values.cast(pa.large_string())
+    if pa.types.is_decimal(kind):  # by way of text, since Arrow's own cast can be one bit off
+        return values.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_null(kind) or pa.types.is_floating(kind):
+        return values.cast(pa.float64())
+    readable = ("string", "large_string", "boolean", "integer", "timestamp", "date")
+    if any(getattr(pa.types, f"is_{name}")(kind) for name in readable):
+        return values
+    raise DataError(f"its type, {kind}, is not a number, text, a truth value or a date")
+
+
+def _categories(codes: np.ndarray, categories: Stored, ordered: bool) -> Factor:
+    """A factor whose levels have a declared order."""
+    names = as_factor(decode(categories, slice(None)))
+    labels = [None if code < 0 else names.levels[code] for code in names.codes.tolist()]
+    return relabel(Factor(codes, range(len(labels)), range(len(labels)), ordered), labels)
+
+
+def length_of(stored: Stored) -> int:
+    if isinstance(stored, Matrix):
+        return int(stored.values.shape[0])
+    return len(stored.codes if isinstance(stored, Factor) else stored)
+
+
+def time_zone(stored: Stored) -> str | None:
+    return getattr(stored.type, "tz", None) if isinstance(stored, pa.ChunkedArray) else None
+
+
+def decode(stored: Stored, rows: slice, zone: str | None = None) -> Column:
+    """Some rows of a stored column. Timestamps that have a zone are read in `zone`, if given."""
+    if isinstance(stored, Factor):
+        return replace(stored, codes=stored.codes[rows])
+    if isinstance(stored, Matrix):
+        return replace(stored, values=stored.values[rows])
+    if isinstance(stored, np.ndarray):
+        return _decode_numpy(stored[rows])
+    return _decode_arrow(stored[rows], zone)
+
+
+def _decode_numpy(values: np.ndarray) -> Column:
+    match values.dtype.kind:
+        case "f":
+            return values.astype(np.float64, copy=False)
+        case "b":
+            return Logical(values.astype(np.float64))
+        case "M":
+            return Times(values)
+        case _:
+            return Integers(values)
+
+
+def _decode_arrow(values: Any, zone: str | None) -> Column:
+    kind = values.type
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        coded = values.dictionary_encode().combine_chunks()
+        codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+        return Factor(codes.to_numpy(), coded.dictionary.to_numpy(zero_copy_only=False).tolist())
+    if pa.types.is_boolean(kind):
+        return Logical(values.cast(pa.float64()).to_numpy())
+    if pa.types.is_integer(kind) and values.null_count:
+        return Integers(values.fill_null(0).to_numpy(), values.is_null().to_numpy())
+    if pa.types.is_timestamp(kind) and kind.tz:
+        values = pc.local_timestamp(values.cast(pa.timestamp(kind.unit, zone or kind.tz)))
+    return _decode_numpy(values.to_numpy())

@@ -1,0 +1,97 @@
+"""Computations that take several passes over the blocks, written so that they can share them.
+
+A plan is a generator. It yields the summaries that it wants from the next pass, is sent their
+merged statistics, and in the end returns its result:
+
+    def mean_distance() -> Plan[float]:
+        first = yield from ask(Moments.of)
+        second = yield from through(partial(distance, first.mean), ask(Moments.of))
+        return second.mean
+
+Any number of plans, run `together`, cost as many passes as the longest of them.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, TypeAlias, TypeVar
+
+from tildefit.tables.blocks import Blocks, Several, Statistic
+
+R = TypeVar("R")
+S = TypeVar("S", bound=Statistic)
+
+Summary: TypeAlias = Callable[[Any], Any]
+"""From a block to a statistic. Summaries that are equal are computed once."""
+Plan: TypeAlias = Generator[list[Summary], Any, R]
+
+
+def ask(summary: Callable[[Any], S]) -> Plan[S]:
+    """The plan that takes one pass, for one statistic."""
+    statistic: S
+    (statistic,) = yield [summary]
+    return statistic
+
+
+def done(result: R) -> Plan[R]:
+    """The plan that takes no pass."""
+    yield from ()
+    return result
+
+
+@dataclass(frozen=True)
+class _Composed:
+    view: Callable[[Any], Any]
+    summary: Summary
+
+    def __call__(self, block: Any) -> Any:
+        return self.summary(self.view(block))
+
+
+def through(view: Callable[[Any], Any], plan: Plan[R]) -> Plan[R]:
+    """The same plan, on what `view` makes of each block."""
+    answers = None
+    while True:
+        try:
+            summaries = plan.send(answers)
+        except StopIteration as stop:
+            result: R = stop.value
+            return result
+        answers = yield [_Composed(view, summary) for summary in summaries]
+
+
+def together(plans: Iterable[Plan[R]]) -> Plan[list[R]]:
+    """Run plans in step, and return their results in order."""
+    running = dict(enumerate(plans))
+    results: list[Any] = [None] * len(running)
+    answers: dict[int, Any] = {}
+    while True:
+        wanted = {}
+        for number, plan in list(running.items()):
+            try:
+                wanted[number] = plan.send(answers.get(number))
+            except StopIteration as stop:
+                results[number] = stop.value
+                del running[number]
+        if not running:
+            return results
+        statistics = iter((yield [summary for some in wanted.values() for summary in some]))
+        answers = {number: list(islice(statistics, len(some))) for number, some in wanted.items()}
+
+
+def carry_out(plan: Plan[R], blocks: Blocks[Any]) -> R:
+    answers = None
+    while True:
+        try:
+            summaries = plan.send(answers)
+        except StopIteration as stop:
+            result: R = stop.value
+            return result
+        distinct = list(dict.fromkeys(summaries))
+        found = dict(zip(distinct, blocks.reduce(partial(_all, distinct)).parts, strict=True))
+        answers = [found[summary] for summary in summaries]
+
+
+def _all(summaries: Sequence[Summary], block: Any) -> Several[Any]:
+    return Several([summary(block) for summary in summaries])
