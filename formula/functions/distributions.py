@@ -72,7 +72,7 @@ class Distribution:
     def evaluate(self, method: str, x: Floats, *arguments: Floats | None, **flags: bool) -> Floats:
         """A law's `d`, `p` or `q`. A row whose parameters are missing or out of range is NaN."""
         columns = [None if a is None else np.asarray(a, dtype=np.float64) for a in arguments]
-        law, valid = self.law(*columns), np.True_
+        law, valid = self.law(*columns), np.ones((), dtype=bool)
         for parameter, column in zip(self.parameters, columns, strict=True):
             if column is not None:
                 valid = valid & parameter.range.holds(column)

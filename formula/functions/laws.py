@@ -1,5 +1,6 @@
 """The mathematics of each distribution. `Law` says what each method may take for granted."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from tildefit.formula.functions.special import (
     incomplete_gamma,
     lbeta,
     lchoose,
+    log_beta_density,
     log_binomial,
     log_poisson,
     patched,
@@ -38,7 +40,7 @@ class _Symmetric(Law):
 
 class Normal(_Symmetric):
     def log_density(self, x: Floats) -> Floats:
-        return -0.5 * self.standard(x) ** 2 - np.log(self.scale * np.sqrt(2 * np.pi))
+        return -0.5 * self.standard(x) ** 2 - np.log(self.scale) - math.log(math.tau) / 2
 
     def tail(self, x: Floats, lower: bool) -> Floats:
         return special.ndtr(self.standard(x, lower))
@@ -69,7 +71,7 @@ class LogNormal(Normal):
 
 class Cauchy(_Symmetric):
     def log_density(self, x: Floats) -> Floats:
-        return -_log1p_square(self.standard(x)) - np.log(np.pi * self.scale)
+        return -_log1p_square(x - self.centre, self.scale) - np.log(np.pi * self.scale)
 
     def tail(self, x: Floats, lower: bool) -> Floats:
         return np.arctan2(1, self.standard(x, not lower)) / np.pi
@@ -80,9 +82,10 @@ class Cauchy(_Symmetric):
         return self.located(z, lower)
 
 
-def _log1p_square(z: Floats) -> Floats:
-    logs = np.log1p(z * z)
-    return patched(logs, logs == np.inf, lambda z: 2 * np.log(np.abs(z)), z)
+def _log1p_square(x: Floats, scale: Floats) -> Floats:
+    """log(1 + (x / scale)²), even if the square overflows."""
+    logs = np.log1p((x / scale) ** 2)
+    return patched(logs, logs == np.inf, lambda x, s: 2 * (np.log(np.abs(x)) - np.log(s)), x, scale)
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ class Student(Inverted):
     def log_density(self, x: Floats) -> Floats:
         df = self.df
         at_zero = -lbeta(df / 2, np.asarray(0.5)) - np.log(df) / 2
-        return at_zero - (df + 1) / 2 * _log1p_square(x / np.sqrt(df))
+        return at_zero - (df + 1) / 2 * _log1p_square(x, np.sqrt(df))
 
     def tail(self, x: Floats, lower: bool) -> Floats:
         def near(law: Student, x: Floats) -> Floats:  # SciPy's is flat within 1e-8 of 0
@@ -141,14 +144,8 @@ class Gamma(Inverted):
         return self.confirmed(self.scale * inverse(self.shape, p), p, lower, self.shape)
 
 
-def _log_beta_density(a: Floats, b: Floats, x: Floats, y: Floats) -> Floats:
-    # The binomial's probability of a - 1 successes and b - 1 failures, times a + b - 1.
-    size = np.log(np.maximum(a + b - 1, 1))
-    return log_binomial(a - 1, b - 1, x, y, -lbeta(a, b) - size) + size
-
-
 def _beta_quantile(a: Floats, b: Floats, p: Floats, lower: bool) -> Floats:
-    return special.betaincinv(a, b, p) if lower else special.betainccinv(a, b, p)
+    return np.asarray((special.betaincinv if lower else special.betainccinv)(a, b, p))
 
 
 @dataclass(frozen=True)
@@ -160,7 +157,7 @@ class Beta(Inverted):
         return 0.0, 1.0
 
     def log_density(self, x: Floats) -> Floats:
-        return _log_beta_density(self.a, self.b, x, 1 - x)
+        return log_beta_density(self.a, self.b, x, 1 - x)
 
     def tail(self, x: Floats, lower: bool) -> Floats:
         return incomplete_beta(self.a, self.b, x, 1 - x, lower)
@@ -182,8 +179,8 @@ class Fisher(Inverted):
 
     def log_density(self, x: Floats) -> Floats:
         share, rest = self._shares(x)
-        slope = 2 * np.log(rest) + np.log(self.m / self.n)
-        return _log_beta_density(self.m / 2, self.n / 2, share, rest) + slope
+        slope: Floats = 2 * np.log(rest) + np.log(self.m / self.n)
+        return log_beta_density(self.m / 2, self.n / 2, share, rest) + slope
 
     def tail(self, x: Floats, lower: bool) -> Floats:
         return incomplete_beta(self.m / 2, self.n / 2, *self._shares(x), lower)
@@ -264,8 +261,8 @@ class Uniform(Law):
         return (x - self.low if lower else self.high - x) / (self.high - self.low)
 
     def quantile(self, p: Floats, lower: bool) -> Floats:
-        distance = p * (self.high - self.low)
-        return self.low + distance if lower else self.high - distance
+        start, end = (self.low, self.high) if lower else (self.high, self.low)
+        return np.where(p < 0.5, start + p * (end - start), end - (1 - p) * (end - start))
 
 
 @dataclass(frozen=True)
@@ -280,7 +277,8 @@ class Triangular(Law):
     def rules(self) -> Mapping[str, Mask]:
         return {
             "lower < upper": self.low < self.high,
-            "lower <= mode <= upper": (self.low <= self.mode) & (self.mode <= self.high),
+            "lower <= mode": self.low <= self.mode,
+            "mode <= upper": self.mode <= self.high,
         }
 
     def _widths(self) -> tuple[Floats, Floats, Floats]:
@@ -302,7 +300,8 @@ class Triangular(Law):
             return self._mirrored().tail(-x, True)
         rise, fall, width = self._widths()
         beyond = rise + (x - self.mode) * (1 + (self.high - x) / fall)
-        return np.where(x <= self.mode, (x - self.low) ** 2 / rise, beyond) / width
+        before = (x - self.low) / rise * (x - self.low)
+        return np.minimum(np.where(x <= self.mode, before, beyond) / width, 1)
 
     def quantile(self, p: Floats, lower: bool) -> Floats:
         if not lower:
@@ -326,14 +325,16 @@ class Geometric(Discrete, ByHazard):
         return -(x + 1) * np.log1p(-self.chance)
 
     def at_hazard(self, hazard: Floats) -> Floats:
-        trials = np.ceil(hazard / -np.log1p(-self.chance) * (1 - 1e-15))  # forgive its rounding
-        return np.maximum(trials - 1, 0)
+        trials: Floats = hazard / -np.log1p(-self.chance) * (1 - 1e-15)  # forgive its rounding
+        return np.where(trials > 1, np.ceil(trials) - 1, 0.0)
 
     def least_count(self, p: Floats, lower: bool) -> Floats:
         return ByHazard.quantile(self, p, lower)
 
 
-def _near_normal(p: Floats, lower: bool, mean: Floats, variance: Floats, lean: Any) -> Floats:
+def _near_normal(
+    p: Floats, lower: bool, mean: Floats, variance: Floats, lean: Floats | int
+) -> Floats:
     """Cornish and Fisher's guess at a quantile. `lean` is the third cumulant over the second."""
     z = special.ndtri(p) * (1 if lower else -1)
     return mean + np.sqrt(variance) * z + lean * (z * z - 1) / 6
@@ -359,7 +360,7 @@ class Binomial(Discrete):
     chance: Floats
 
     def support(self) -> tuple[Any, Any]:
-        return self.trials * (self.chance == 1), self.trials * (self.chance > 0)
+        return 0.0, self.trials
 
     def log_density(self, x: Floats) -> Floats:
         return _log_successes(x, self.trials, self.chance, 1 - self.chance)
@@ -392,7 +393,7 @@ class Hypergeometric(Discrete):
             "nSuccesses <= populationSize": self.hits <= self.population,
             "sampleSize <= populationSize": self.drawn <= self.population,
             # A tail is a sum of up to nine times the square root of this many terms.
-            "a smaller sample: the count may range over 1,000,000 at most": high - low <= 1e6,
+            "its least and greatest outcomes to be at most 1,000,000 apart": high - low <= 1e6,
         }
 
     def log_density(self, x: Floats) -> Floats:
@@ -419,7 +420,8 @@ class Hypergeometric(Discrete):
         while len(rows):
             law, k = self.take(rows), x[rows] - steps
             misses_left = law.population - law.hits - law.drawn + k
-            terms = term * np.cumprod(k * misses_left / ((law.hits + 1 - k) * (law.drawn + 1 - k)), 0)
+            ratios = k * misses_left / ((law.hits + 1 - k) * (law.drawn + 1 - k))
+            terms = term * np.cumprod(ratios, axis=0)
             total[rows] += terms.sum(axis=0)
             going = terms[-1] > 1e-17 * total[rows]
             rows, term, steps = rows[going], terms[-1, going], steps + len(steps)

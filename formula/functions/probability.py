@@ -7,7 +7,8 @@ the methods that a law supplies see only the inside, and need be nothing but mat
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,6 +20,9 @@ _TINY = float(np.finfo(np.float64).tiny)
 
 
 class Law(ABC):
+    has_atoms: ClassVar[bool] = False
+    """Whether single values, the least among them, have any probability."""
+
     @abstractmethod
     def log_density(self, x: Floats) -> Floats:
         """Given a finite x in the support, its ends included."""
@@ -70,7 +74,7 @@ class Law(ABC):
 
         low, high = self.support()
         return self.where(
-            ((low <= x) if isinstance(self, Discrete) else (low < x)) & (x < high),
+            (low <= x if self.has_atoms else low < x) & (x < high),
             lambda law, x: law.log_tail(x, lower_tail) if log_p else law.tail(x, lower_tail),
             x,
             rest=outside,
@@ -142,10 +146,10 @@ class Inverted(Law):
         if not doubtful.any():
             return x
         # Only the smaller tail has the digits to tell.
-        x = self.where(doubtful & (p <= 0.5), lambda law, *xp: law._check(*xp, lower), x, p, rest=x)
-        return self.where(
-            doubtful & (p > 0.5), lambda law, *xp: law._check(*xp, not lower), x, 1 - p, rest=x
-        )
+        for rows, smaller, side in ((p <= 0.5, p, lower), (p > 0.5, 1 - p, not lower)):
+            check = partial(Inverted._check, lower=side)
+            x = self.where(doubtful & rows, check, x, smaller, rest=x)
+        return x
 
     def _check(self, x: Floats, p: Floats, lower: bool) -> Floats:
         x = np.fmax(x, _TINY)
@@ -166,6 +170,8 @@ class Inverted(Law):
 
 class Discrete(Law):
     """A law on the whole numbers."""
+
+    has_atoms = True
 
     def d(self, x: Floats, log: bool) -> Floats:
         x = snapped(x)
@@ -202,7 +208,8 @@ class Discrete(Law):
             return function(counts)
         low, span = counts.min(), np.ptp(counts)
         if span < len(counts) / 2:
-            return function(low + np.arange(span + 1))[(counts - low).astype(np.intp)]
+            places: Ints = (counts - low).astype(np.intp)
+            return function(low + np.arange(span + 1))[places]
         distinct, places = np.unique(counts, return_inverse=True)
         return function(distinct)[places]
 

@@ -96,9 +96,9 @@ def lchoose(n: Floats, k: Floats) -> Floats:
     """log |n·(n - 1)···(n - k + 1) / k!| for any n, and k rounded."""
 
     def across_zero(n: Floats, k: Floats) -> Floats:  # by the reflection formula
-        return lbeta(n + 1, k - n) + np.log(_abs_sin_pi(snapped(n)) / np.pi)
+        return lbeta(n + 1, k - n) + np.log(_abs_sin_pi(n) / np.pi)
 
-    k = np.rint(k)
+    n, k = np.where(n > 0.5, snapped(n), n), np.rint(k)
     least = np.where(n < 0, -n, n - (k - 1))  # the factor nearest to 0, if all have one sign
     values = patched(-np.log(k) - lbeta(k, least), least <= 0, across_zero, n, k)
     values = np.where(k < 0, -np.inf, np.where((k == 0) | (k == n), 0.0, values))
@@ -155,6 +155,12 @@ def log_binomial(a: Floats, b: Floats, x: Floats, y: Floats, log_factor: Floats)
     return patched(values, np.minimum(a, b) > _LARGE, by_saddles, a, b, x, y)
 
 
+def log_beta_density(a: Floats, b: Floats, x: Floats, y: Floats) -> Floats:
+    # The binomial's probability of a - 1 successes and b - 1 failures, times a + b - 1.
+    size = np.log(np.maximum(a + b - 1, 1))
+    return log_binomial(a - 1, b - 1, x, y, -lbeta(a, b) - size) + size
+
+
 def incomplete_gamma(a: Floats, x: Floats, lower: bool) -> Floats:
     """A tail of the gamma distribution with scale 1."""
 
@@ -164,7 +170,7 @@ def incomplete_gamma(a: Floats, x: Floats, lower: bool) -> Floats:
         eta = -np.sqrt(2 * divergence / a)
         second = 1 / eta**3 - 1 / gap**3 - 1 / gap**2 - 1 / (12 * gap)
         correction = (1 / gap - 1 / eta + second / a) / np.sqrt(2 * np.pi * a)
-        tail = np.exp(-divergence) * (special.erfcx(np.sqrt(divergence)) / 2 - correction)
+        tail: Floats = np.exp(-divergence) * (special.erfcx(np.sqrt(divergence)) / 2 - correction)
         return tail if lower else 1 - tail
 
     values = special.gammainc(a, x) if lower else special.gammaincc(a, x)
@@ -174,11 +180,23 @@ def incomplete_gamma(a: Floats, x: Floats, lower: bool) -> Floats:
 
 def incomplete_beta(a: Floats, b: Floats, x: Floats, y: Floats, lower: bool) -> Floats:
     """A tail of the beta distribution at x, given x + y = 1."""
+
+    def by_fraction(a: Floats, b: Floats, x: Floats, y: Floats) -> Floats:
+        """Gauss's continued fraction, of which a few levels are enough this far out."""
+        odds, fraction = x / y, np.ones(())
+        for m in reversed(range(10)):
+            even = odds * (m + 1) * (a + b + m) / ((a + 2 * m + 1) * (a + 2 * m + 2))
+            odd = odds * (a + m) * (m + 1 - b) / ((a + 2 * m) * (a + 2 * m + 1))
+            fraction = 1 + odd / (1 + even / fraction)
+        return np.exp(log_beta_density(a, b, x, y) + np.log(x / a / fraction))
+
     if not lower:
         a, b, x, y = b, a, y, x
     # The complement is ten times slower, so it is kept for when the rounding of x would show.
     blurred = (y < 1e-4) | (y < 0.5) & (a > 1e5)
-    return patched(special.betainc(a, b, x), blurred, special.betaincc, b, a, y)
+    values = patched(special.betainc(a, b, x), blurred, special.betaincc, b, a, y)
+    # SciPy's powers underflow long before the tail itself does.
+    return patched(values, (values < 1e-200) & (x > 0) & (b > 1e-50), by_fraction, a, b, x, y)
 
 
 FUNCTIONS = {
