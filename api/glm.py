@@ -135,8 +135,8 @@ class GLM:
         values, index = score(self.design, data, scorer, unseen or self.unseen, threads)
         if len(values) > 1 and (rows := np.flatnonzero(np.abs(values[1]) > _NOT_ESTIMABLE)).size:
             warn(
-                f"the training data do not determine the prediction for {counted(len(rows), 'row')},"
-                f" first row {rows[0]} (from 0); it takes the aliased coefficients as 0"
+                f"the training data do not determine {counted(len(rows), 'prediction')},"
+                f" the first in row {rows[0]} (from 0); aliased coefficients are taken as 0"
             )
         return pd.Series(values[0], index, name="prediction", copy=False)
 

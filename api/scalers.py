@@ -44,7 +44,7 @@ class Scaler:
         columns: Sequence[str] | None = None,
         threads: int | None = None,
     ) -> Self:
-        """Learn from the named columns, or from all the numeric ones. Missing values are skipped."""
+        """Learn from the named columns, or all the numeric ones, skipping missing values."""
         chosen, table = method_named(method), Table(data)
         if columns is None:
             names = [name for name in table.names if table.holds_numbers(name)]
@@ -59,7 +59,7 @@ class Scaler:
         return cls(method, {name: chosen.learn(name, found) for name, found in pairs})
 
     def transform(self, data: Any, *, threads: int | None = None) -> Any:
-        """A table of the same kind, with the scaled columns as float64 and the others as they were."""
+        """A table of the same kind, with the scaled columns as float64, and the rest as it was."""
         return self._apply(_forward, data, threads)
 
     def invert(self, data: Any, *, threads: int | None = None) -> Any:

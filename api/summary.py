@@ -62,7 +62,8 @@ class Summary:
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
         tables = "".join(f"<table>{part}</table>" for part in (facts, table, figures))
         # These classes keep notebooks from reading a $ in a name as mathematics.
-        return f'<div class="tildefit tex2jax_ignore mathjax_ignore"><h4>{escape(self.title)}</h4>{tables}{notes}</div>'
+        classes = "tildefit tex2jax_ignore mathjax_ignore"
+        return f'<div class="{classes}"><h4>{escape(self.title)}</h4>{tables}{notes}</div>'
 
 
 def _one_line(text: str) -> str:
@@ -158,8 +159,8 @@ def glm_troubles(model: "GLM") -> Iterator[str]:
         )
     if not model.converged:
         yield (
-            f"no convergence after {counted(model.iterations, 'iteration')}; the best fit may lie on"
-            " the edge of what the link allows, or need a larger max_iter"
+            f"no convergence after {counted(model.iterations, 'iteration')}; the best fit may lie"
+            " on the edge of what the link allows, or need a larger max_iter"
         )
 
 

@@ -38,7 +38,7 @@ def _helmert(levels: int, _base: int) -> ColumnMap:
 
 
 def _polynomial(levels: int, _base: int) -> ColumnMap:
-    _, _, basis = lanczos(np.arange(levels) - (levels - 1) / 2, np.ones(levels), levels - 1)
+    _, _, basis = lanczos(np.linspace(-1, 1, levels), np.ones(levels), levels - 1)
     return ColumnMap.of(basis[1:].T)
 
 

@@ -30,7 +30,7 @@ class Expression:
     def __init__(
         self, node: Node, functions: Functions, kind: Kind | None = None, owner: str = ""
     ) -> None:
-        self.node, self.functions, self.kind, self.owner = node, functions, kind, owner
+        self.node, self.functions, self.kind = node, functions, kind
         self._folded = folded(node, functions)
         compiler = _Compiler(functions)
         self.evaluate: Closure = (
@@ -41,14 +41,12 @@ class Expression:
         return self.evaluate(rows)
 
     def __eq__(self, other: object) -> bool:
-        same = isinstance(other, Expression) and other.kind == self.kind
-        return same and isinstance(other, Expression) and other.node.text == self.node.text
+        if not isinstance(other, Expression):
+            return NotImplemented
+        return (other.node.text, other.kind) == (self.node.text, self.kind)
 
     def __hash__(self) -> int:
         return hash(self.node.text)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Expression, (self.node, self.functions, self.kind, self.owner)
 
     def is_constant(self) -> bool:
         return not self._folded.varies()

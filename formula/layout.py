@@ -26,6 +26,7 @@ from tildefit.runtime.limits import Limits
 Numbers: TypeAlias = tuple[tuple[int, int], ...]
 """Columns to multiply, each as a variable and a column of it."""
 Factors: TypeAlias = tuple[int, ...]
+_Group: TypeAlias = tuple[frozenset[int], list[Factors]]
 
 _LARGEST_FUSED = 512  # levels, so that a cross table stays in the cache
 _ROWS_PER_CELL = 6  # clearing, merging and folding a cell of a table costs as much as so many rows
@@ -140,12 +141,10 @@ def _shared(parts: Iterable[Part], sizes: Sequence[int], block_rows: int) -> dic
     }
 
 
-def _widest(
-    wanted: Sequence[Factors], size: Callable[[Iterable[int]], int]
-) -> list[tuple[frozenset[int], list[Factors]]]:
-    """The sets of factors that lie within no other, each with those that it is the least to hold."""
-    groups: list[tuple[frozenset[int], list[Factors]]] = []
-    holding = defaultdict(list)
+def _widest(wanted: Sequence[Factors], size: Callable[[Iterable[int]], int]) -> list[_Group]:
+    """The sets of factors that lie within no other, each with the sets that it is to serve."""
+    groups: list[_Group] = []
+    holding: dict[int, list[_Group]] = defaultdict(list)
     for factors in sorted(wanted, key=len, reverse=True):
         near = holding[factors[0]] if factors else groups
         if holders := [group for group in near if group[0].issuperset(factors)]:

@@ -116,7 +116,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return Dot(span) if token == "." else Name(span, str(token))
 
     def argument(self, keyword: Node | None, value: Node) -> tuple[str | None, Node]:
-        return keyword and _name_of(keyword), value
+        return _name_of(keyword) if keyword else None, value
 
     def call(self, function: Node, _opening: Token, *rest: Any) -> Node:
         arguments = [argument for argument in rest[:-1] if argument]

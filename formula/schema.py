@@ -105,7 +105,7 @@ class Schema:
         return self.terms[-1].columns.stop if self.terms else int(self.intercept)
 
     def suffixes(self, term: Term) -> list[tuple[str, ...]]:
-        """For each of a term's columns, the level or suffix of each variable. The first is fastest."""
+        """For each column, the level or suffix of each variable. The first varies fastest."""
         each = [self.variables[i].column_suffixes(i in term.all_levels) for i in term.variables]
         return [combination[::-1] for combination in product(*each[::-1])]
 

@@ -163,7 +163,7 @@ def _compiled(
         slots.append(Slot(original.label, Expression(node, functions, kind, "weighting")))
         if slots[-1].expression.is_constant():
             raise FormulaError(
-                f"{original.label} is the same in every row, so it can only be part of a calculation",
+                f"{original.label} is a constant, so it can only be part of a calculation",
                 original.span,
             )
     return slots

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _CACHED_CELLS = 2**16  # of the dense part, weighted and multiplied while they are in the cache
+_NARROW = 6  # up to here, BLAS is quicker with a column at a time
 
 
 class Coded(NamedTuple):
@@ -125,9 +126,9 @@ class Block:
             weighted = part.weighted(weights)
             tiles.append(Tile(offset, offset, part.sums(part.weighted(weighted))))
             if len(self.dense):
-                sums = np.zeros((part.size, len(self.dense)))
+                sums = np.zeros((len(self.dense), part.size))
                 kernels.add_dense_sums(part.codes, weighted, self.dense, sums)
-                tiles.append(Tile(offset, 0, sums))
+                tiles.append(Tile(offset, 0, sums.T))
             for other, column in zip(self.coded[:number], self.offsets, strict=False):
                 table = np.zeros((part.size, other.size))
                 kernels.add_cross_table(part.codes, other.codes, other.weighted(weighted), table)
@@ -166,7 +167,10 @@ class Block:
 
 def _dense_gram(dense: Floats, weights: Floats) -> Floats:
     result = np.zeros((len(dense), len(dense)))
-    if len(dense):
+    if len(dense) <= _NARROW:
+        for j, column in enumerate(dense):
+            result[j, : j + 1] = result[: j + 1, j] = np.dot(dense[: j + 1], weights * column)
+    else:
         roots, step = np.sqrt(weights), max(_CACHED_CELLS // len(dense), 2048)
         for start in range(0, len(weights), step):
             scaled = dense[:, start : start + step] * roots[start : start + step]

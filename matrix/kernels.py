@@ -3,10 +3,7 @@
 The caller validates and allocates. Codes are unsigned, which spares numba a test for wrap-around.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from tildefit.runtime.arrays import Codes, Floats, Ints
 from tildefit.runtime.compilation import kernel
@@ -28,11 +25,10 @@ def add_cross_table(first: Codes, second: Codes, weights: Floats, out: Floats) -
 
 @kernel
 def add_dense_sums(codes: Codes, weights: Floats, dense: Floats, out: Floats) -> None:
-    """out[a, j] += sum((weights * dense[j])[codes == a])"""
-    for i in range(len(codes)):
-        code, weight = codes[i], weights[i]
-        for j in range(len(dense)):
-            out[code, j] += weight * dense[j, i]
+    """out[j, a] += sum((weights * dense[j])[codes == a])"""
+    for j in range(len(dense)):
+        for i in range(len(codes)):
+            out[j, codes[i]] += weights[i] * dense[j, i]
 
 
 @kernel
@@ -49,11 +45,9 @@ def add_sparse_gram(
 
 @kernel
 def fill_rows(
-    order: Ints,
     dense: Floats,
-    codes: NDArray[Any],
-    value_rows: Ints,
-    offsets: Ints,
+    codes: Codes,
+    parts: Ints,
     map_starts: Ints,
     map_columns: Ints,
     map_values: Floats,
@@ -62,22 +56,22 @@ def fill_rows(
     columns: Ints,
     values: Floats,
 ) -> None:
-    """Write the non-zeros of Z T in CSR form, from `position` on, and each row's end.
+    """Write the non-zeros of Z T in CSR form, from `position` on, and where each row ends.
 
-    For each s, a row of Z has an entry in column offsets[s] + codes[order[s]], whose value is
-    dense[value_rows[s]]. An index of -1 stands for a code of 0 or a value of 1.
+    For each (offset, c, v) in `parts`, row i of Z has dense[v, i] in column offset + codes[c, i].
+    A c of -1 stands for a code of 0, and a v of -1 for a value of 1.
     """
-    at = np.uint64(position)
+    at, one = np.uint64(position), np.uint64(1)
     for i in range(len(ends)):
-        for s in range(len(order)):
-            value = dense[np.uint64(value_rows[s]), i] if value_rows[s] >= 0 else 1.0
+        for s in range(len(parts)):
+            source, c, v = np.uint64(parts[s, 0]), parts[s, 1], parts[s, 2]
+            value = dense[np.uint64(v), i] if v >= 0 else 1.0
             if value != 0:
-                source = np.uint64(offsets[s])
-                if order[s] >= 0:
-                    source += codes[np.uint64(order[s]), i]
-                entry, stop = np.uint64(map_starts[source]), map_starts[source + np.uint64(1)]
-                while entry < np.uint64(stop):
+                if c >= 0:
+                    source += codes[np.uint64(c), i]
+                entry, stop = np.uint64(map_starts[source]), np.uint64(map_starts[source + one])
+                while entry < stop:
                     columns[at], values[at] = map_columns[entry], map_values[entry] * value
-                    at += np.uint64(1)
-                    entry += np.uint64(1)
+                    at += one
+                    entry += one
         ends[i] = at

@@ -85,4 +85,4 @@ def quantiles(probabilities: Sequence[float]) -> Plan[Floats]:
     share = place - np.floor(place)
     with np.errstate(invalid="ignore"):
         mixed = (1 - share) * pairs[0] + share * pairs[1]
-    return np.where(pairs[0] == pairs[1], pairs[0], mixed)
+    return np.asarray(np.where(pairs[0] == pairs[1], pairs[0], mixed))

@@ -240,7 +240,8 @@ class Tweedie(Family):
         a, b, ratio = 1 - self.power, 2 - self.power, y / mu
         logarithm = np.log(np.where(ratio > 0, ratio, 1.0))
         second = np.where(ratio > 0, np.expm1(b * logarithm), -1.0) / b
-        return 2 * np.exp(b * np.log(mu)) * (ratio * np.expm1(a * logarithm) / a - second)
+        first = ratio * np.expm1(a * logarithm) / a
+        return np.asarray(2 * np.exp(b * np.log(mu)) * (first - second))
 
 
 def _log(x: float) -> float:

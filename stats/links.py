@@ -40,7 +40,8 @@ def _floored(slope: Floats) -> Floats:
 
 
 def _logistic(eta: Floats) -> Floats:
-    return 1 / (1 + np.exp(-eta.clip(_LOG_EPSILON, -_LOG_EPSILON)))
+    odds: Floats = np.exp(eta.clip(_LOG_EPSILON, -_LOG_EPSILON))
+    return odds / (1 + odds)
 
 
 def _positive(eta: Floats) -> Floats:

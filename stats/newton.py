@@ -60,14 +60,13 @@ class Scoring:
 
     def start(self, guess: Floats | None) -> Linearised:
         """A valid point: the guess, a step from the data, or the nearest to a constant mean."""
-        if guess is not None and math.isfinite((point := self.at(guess)).loss.deviance):
+        if guess is not None and (point := self.at(guess)).is_valid:
             return point
         for near in near_the_data, near_the_mean:
             weigh = partial(near, self.family, self.response.mean)
             rough = self.equations.linearised(weigh, np.zeros(self.encoded.width))
-            if math.isfinite(rough.loss.deviance):
-                if math.isfinite((point := self.at(rough.newton.step)).loss.deviance):
-                    return point
+            if rough.is_valid and (point := self.at(rough.newton.step)).is_valid:
+                return point
         raise FitError(
             f"found no coefficients for which the {self.family.link.name} link gives valid means"
             f" of {self.response.label}; try another link, or add an intercept"
@@ -140,7 +139,7 @@ class Scoring:
 
 
 def _runaways(family: Family, origin: Floats, step: Floats, batch: Batch) -> Sums:
-    """The count of rows that run to the edge where their response lies, and the others' decrement."""
+    """How many rows run to the edge where their response lies, and the others' decrement."""
     y, eta, change = batch.response, batch.predictor(origin), batch.z.times(step)
     mu = family.link.mu(eta)
     slope = family.link.slope(eta, mu)

@@ -119,7 +119,7 @@ class NormalEquations:
             found = self._pass(weigh, list(self.residuals.values()), True)
         assert self._factor
         gradient = columns.transposed_times(found.scores)
-        if len(self.residuals) != count:  # those found aliased need not be computed again
+        if len(self.residuals) != count:  # the next pass will not line up with this factor
             self.constant_weights = False
         coordinates = self._factor.root @ gradient[self._factor.sources]
         step = self._for_x(self._factor, coordinates @ self._factor.root)
@@ -157,7 +157,7 @@ class NormalEquations:
 
         suspects = {}
         for place, vector in zip(found.doubtful, self._for_x(factor, found.residuals), strict=True):
-            # A remainder can be trusted down to the root of the rounding in its own column's square.
+            # A remainder is only known to half the digits of its own column's norm.
             trusted = 1e-14 * used[place, place] <= floors[place] ** 2
             if trusted and found.remainders[place] <= floors[place]:
                 self._alias(int(kept[place]), vector, origin)
@@ -216,6 +216,10 @@ class NormalEquations:
 class Linearised:
     loss: Loss
     solve: Callable[[], Newton]
+
+    @property
+    def is_valid(self) -> bool:
+        return math.isfinite(self.loss.deviance)
 
     @cached_property
     def newton(self) -> Newton:

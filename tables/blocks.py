@@ -24,8 +24,8 @@ S = TypeVar("S", bound=Statistic)
 class Blocks(Generic[T]):
     """Blocks held in memory and worked on by threads.
 
-    The functions passed in must be free of side effects, and picklable, as they would be for
-    a cluster. Results merge in block order, so the thread count cannot change the rounding.
+    The functions passed in must not depend on the order in which they run. Results merge in block
+    order, so the thread count cannot change the rounding.
     """
 
     items: Sequence[T]

@@ -108,7 +108,8 @@ def is_missing(column: Column) -> Mask:
         case Matrix():
             missing = np.isnan(zeroed_sums(column))
             if missing.any():  # an infinity would pass for missing
-                missing = np.isnan(abs(column.values) @ np.ones(len(column.suffixes)))
+                sizes: Any = abs(column.values)
+                missing = np.isnan(sizes @ np.ones(len(column.suffixes)))
         case _:
             missing = np.isnan(column)
     return np.asarray(missing)
@@ -121,8 +122,8 @@ def take(column: Column, rows: "Ints | slice | int") -> Column:
             return Integers(values[rows], None if missing is None else missing[rows])
         case Factor():
             return replace(column, codes=column.codes[rows])
-        case Matrix(np.ndarray() as values):
-            return replace(column, values=values.T[:, rows].T)  # columns stay contiguous
+        case Matrix(np.ndarray() as dense):
+            return replace(column, values=dense.T[:, rows].T)  # columns stay contiguous
         case Logical() | Times() | Matrix():
             return replace(column, values=column.values[rows])  # type: ignore[arg-type]
         case _:

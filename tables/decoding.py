@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tildefit.runtime.errors import DataError
-from tildefit.tables.columns import Column, Factor, Integers, Level, Logical, Matrix, Times
+from tildefit.tables.columns import Column, Factor, Integers, Level, Logical, Matrix, Times, take
 from tildefit.tables.levels import as_factor, relabel, spell
 
 Stored: TypeAlias = Any
@@ -61,7 +61,28 @@ def _store_numpy(values: np.ndarray) -> Stored:
         )
     if values.ndim != 1:
         raise DataError(f"an array of {values.dtype} with shape {values.shape} is not a column")
+    if values.dtype.kind == "O" and len(np.unique(_addresses(values[:4096]))) * 4 < len(
+        values[:4096]
+    ):
+        return _store_shared_objects(values)
     return values if values.dtype.kind in "biufM" else _store_objects(values)
+
+
+def _addresses(objects: np.ndarray) -> np.ndarray:
+    return np.frombuffer(objects.tobytes(), np.intp)
+
+
+def _store_shared_objects(values: np.ndarray) -> Stored:
+    """Cells that were read from a file share a few strings, so only those need be looked at."""
+    codes, addresses = pd.factorize(_addresses(values))
+    holders = np.empty(len(addresses), np.intp)
+    holders[codes] = np.arange(len(codes))
+    try:
+        distinct = _store_objects(values[holders])
+    except DataError:  # again in full, for the row's true position
+        return _store_objects(values)
+    column = decode(distinct, slice(None))
+    return take(column, codes) if isinstance(column, Factor) else distinct.take(codes)
 
 
 def _store_objects(values: Any) -> Stored:

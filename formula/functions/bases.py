@@ -33,7 +33,8 @@ def _poly(
 ) -> Matrix:
     """Orthonormal polynomials or, with `raw = TRUE`, plain powers. Training fills in the rest."""
     if raw:
-        return Matrix.numbered(np.cumprod(np.broadcast_to(x, (degree, *np.shape(x))), axis=0).T)
+        copies: Floats = np.broadcast_to(x, (degree, *np.shape(x)))
+        return Matrix.numbered(copies.cumprod(axis=0).T)
     if (len(centers), len(norms)) != (degree, degree + 1):
         raise DataError("poly() needs a center for each degree, and one norm more")
     return Matrix.numbered(Recurrence(centers, norms).evaluate(x))

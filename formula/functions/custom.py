@@ -27,6 +27,7 @@ def custom(name: str, function: Callable[..., Any]) -> Function:
 
 def _plain(column: Column) -> Any:
     """A read-only array, so that the function cannot change the user's data."""
+    values: Any
     match column:
         case Factor():
             values = column.per_row(list(column.levels), None, object)
@@ -47,7 +48,7 @@ class _Custom:
     function: Callable[..., Any]
 
     def __call__(self, call: Call, *columns: Column) -> Column:
-        given = [
+        given: list[Any] = [
             constant_of(column) if isinstance(node, Literal) else _plain(column)
             for node, column in zip(call.arguments, columns, strict=True)
         ]
@@ -68,7 +69,7 @@ class _Custom:
 
 
 def _has_rows(column: Column) -> bool:
-    values = column.codes if isinstance(column, Factor) else getattr(column, "values", column)
+    values: Any = column.codes if isinstance(column, Factor) else getattr(column, "values", column)
     return np.ndim(values) > isinstance(column, Matrix)
 
 

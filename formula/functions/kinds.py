@@ -54,9 +54,10 @@ def column_of(value: Constant) -> Column:
 
 def constant_of(column: Column) -> Constant:
     """The reverse of `column_of`."""
+    values: list[Any]
     match column:
         case Factor(codes, levels):
-            values = [levels[code] if code >= 0 else None for code in np.ravel(codes)]
+            values = [levels[code] if code >= 0 else None for code in np.ravel(codes).tolist()]
             shape = np.shape(codes)
         case Logical(truths):
             values = [None if math.isnan(x) else bool(x) for x in np.ravel(truths)]
