@@ -44,6 +44,7 @@ class Times:
     """Dates or timestamps, as the clock on the wall showed them. NaT is missing."""
 
     values: NDArray[np.datetime64]
+    zone: str | None = None
 
 
 @dataclass(frozen=True, eq=False, slots=True)

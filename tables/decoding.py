@@ -4,9 +4,10 @@ A column is first put in one of three stores, without a copy where that is possi
 Arrow, or an already decoded form. The decoding proper is done a block at a time, by threads.
 """
 
-import math
 import sys
 from dataclasses import replace
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +30,13 @@ def is_from(library: str, value: object) -> bool:
 
 def store(values: Any) -> Stored:
     """Hold a user's column in a form that can be cut into blocks."""
+    try:
+        return _store(values)
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+        raise DataError(f"it cannot be read: {error}") from None
+
+
+def _store(values: Any) -> Stored:
     if isinstance(values, pd.Series | pd.Index):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     if isinstance(values, np.ndarray):
@@ -48,11 +56,33 @@ def store(values: Any) -> Stored:
     if is_from("polars", values) and hasattr(values, "dtype"):
         return _store_polars(values)
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(values):
-        return Matrix.numbered(sparse.csr_array(values, dtype=np.float64))
+        return _store_sparse(values)
     raise DataError(f"a {type(values).__name__} is not a column; give a list, an array or a Series")
 
 
+def _store_sparse(values: Any) -> Stored:
+    from scipy.sparse import csr_array
+
+    if values.dtype.kind not in "biuf":
+        raise _unreadable(values.dtype)
+    if values.ndim != 2:
+        return _store_numpy(values.toarray())
+    matrix = csr_array(values, dtype=np.float64)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()  # the user's own arrays must not be reordered
+        matrix.sum_duplicates()
+    return Matrix.numbered(matrix)
+
+
+def _unreadable(kind: object) -> DataError:
+    return DataError(f"its type, {kind}, is not a number, text, a truth value or a date")
+
+
 def _store_numpy(values: np.ndarray) -> Stored:
+    if values.dtype.kind in "cmV":
+        raise _unreadable(values.dtype)
+    if not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
     if isinstance(values, np.ma.MaskedArray) and values.ndim == 1:
         return _store_arrow(pa.array(values))
     if values.ndim == 2 and values.dtype.kind in "biuf":
@@ -87,15 +117,31 @@ def _store_shared_objects(values: np.ndarray) -> Stored:
 
 def _store_objects(values: Any) -> Stored:
     try:
-        return _store_arrow(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError, TypeError):  # cells of more than one type
-        cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return _store_mixed(values)
+    if pa.types.is_date(array.type) or pa.types.is_timestamp(array.type):
+        # Arrow goes by the first cell, and would drop the hours or the zone of a later one.
+        cells = [cell for cell in values if isinstance(cell, date) and not pd.isna(cell)]
+        if len({getattr(cell, "tzinfo", None) is None for cell in cells}) > 1:
+            raise DataError("some of its times have a zone and some have none")
+        if pa.types.is_date(array.type) and any(isinstance(cell, datetime) for cell in cells):
+            array = pa.array(pd.to_datetime(list(values)))
+    return _store_arrow(array)
+
+
+def _store_mixed(values: Any) -> Stored:
+    """Cells of more than one type, or whole numbers too large for Arrow to guess their type."""
+    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]
+    cells = [float(cell) if isinstance(cell, Decimal) else cell for cell in cells]
     cells = [None if pd.isna(cell) is True else cell for cell in cells]
+    if all(cell is None or (type(cell) is int and 0 <= cell < 2**64) for cell in cells):
+        return pa.chunked_array([cells], pa.uint64())
     for row, cell in enumerate(cells):
         if not isinstance(cell, Level | None):
             raise DataError(f"row {row} holds a {type(cell).__name__} among other types", row=row)
     if not any(isinstance(cell, str) for cell in cells):
-        return np.array([math.nan if cell is None else cell for cell in cells], dtype=np.float64)
+        return np.array(cells, dtype=np.float64)
     return pa.chunked_array([[None if cell is None else spell(cell) for cell in cells]])
 
 
@@ -120,14 +166,18 @@ def _store_arrow(values: Any) -> Stored:
         return values.cast(pa.string()).cast(pa.float64())
     if pa.types.is_null(kind) or pa.types.is_floating(kind):
         return values.cast(pa.float64())
+    if time_zone(values):
+        pc.local_timestamp(pa.array([0], kind))  # an unknown zone is refused here, not in a block
     readable = ("string", "large_string", "boolean", "integer", "timestamp", "date")
     if any(getattr(pa.types, f"is_{name}")(kind) for name in readable):
         return values
-    raise DataError(f"its type, {kind}, is not a number, text, a truth value or a date")
+    raise _unreadable(kind)
 
 
-def _categories(codes: np.ndarray, categories: Stored, ordered: bool) -> Factor:
+def _categories(codes: np.ndarray, categories: Stored, ordered: bool) -> Stored:
     """A factor whose levels have a declared order."""
+    if time_zone(categories):  # as labels, the moments could not be read in another zone
+        return categories.take(pa.array(codes, mask=codes < 0))
     names = as_factor(decode(categories, slice(None)))
     labels = [None if code < 0 else names.levels[code] for code in names.codes.tolist()]
     return relabel(Factor(codes, range(len(labels)), range(len(labels)), ordered), labels)
@@ -177,5 +227,6 @@ def _decode_arrow(values: Any, zone: str | None) -> Column:
     if pa.types.is_integer(kind) and values.null_count:
         return Integers(values.fill_null(0).to_numpy(), values.is_null().to_numpy())
     if pa.types.is_timestamp(kind) and kind.tz:
-        values = pc.local_timestamp(values.cast(pa.timestamp(kind.unit, zone or kind.tz)))
+        zoned = values.cast(pa.timestamp(kind.unit, zone or kind.tz))
+        return Times(pc.local_timestamp(zoned).to_numpy(), zoned.type.tz)
     return _decode_numpy(values.to_numpy())

@@ -34,7 +34,20 @@ def spell(level: Level) -> str:
     """A level as it appears in the name of a column."""
     if isinstance(level, bool):
         return "TRUE" if level else "FALSE"
-    return spell_number(level) if isinstance(level, float) else str(level)
+    if not isinstance(level, float):
+        return str(level)
+    text = spell_number(level)
+    if level.is_integer() and float(text) != level:  # identifiers must keep different names
+        return str(int(level)) if abs(level) < 2**64 else repr(level)
+    return text
+
+
+def as_texts(levels: Iterable[Level]) -> list[str]:
+    """Text that does not depend on whether whole numbers arrive as integers or as floats."""
+    return [
+        spell(int(x) if isinstance(x, float) and x.is_integer() and abs(x) <= _EXACT else x)
+        for x in levels
+    ]
 
 
 def read_number(text: str) -> int | float | None:
@@ -85,7 +98,7 @@ class LevelIndex:
 
 def _settled(level: Level) -> Level:
     """R tells fractions apart by 15 digits, so that 0.1 + 0.2 and 0.3 are one level."""
-    if isinstance(level, float) and not (level.is_integer() and abs(level) <= _EXACT):
+    if isinstance(level, float) and not level.is_integer():
         return float(f"{level:.15g}")
     return level
 
@@ -119,6 +132,7 @@ def _factor_of_integers(column: Integers) -> Factor:
         codes, distinct = pd.factorize(values)
         levels = distinct.tolist()
     if column.missing is not None:
+        codes = np.asarray(codes)  # a single record's is a scalar
         codes[column.missing] = -1
     return Factor(codes, levels)
 

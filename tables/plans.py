@@ -17,6 +17,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from tildefit.tables.blocks import Blocks, Several, Statistic
 
 R = TypeVar("R")
@@ -80,6 +82,7 @@ def together(plans: Iterable[Plan[R]]) -> Plan[list[R]]:
         answers = {number: list(islice(statistics, len(some))) for number, some in wanted.items()}
 
 
+@np.errstate(all="ignore")  # a plan finds overflow in its results, as a block does
 def carry_out(plan: Plan[R], blocks: Blocks[Any]) -> R:
     answers = None
     while True:
