@@ -12,7 +12,7 @@ import numpy as np
 from tildefit.formula.functions.kinds import Kind, Unsuitable, column_of, constant_of
 from tildefit.formula.functions.operators import OPERATORS, PREFIXES
 from tildefit.formula.functions.signature import Function, Parameter
-from tildefit.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix
+from tildefit.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix, is_identifier
 from tildefit.runtime.arrays import Mask
 from tildefit.runtime.errors import DataError, Error, FormulaError, suggestion
 from tildefit.tables.columns import Column, Matrix, describe_kind
@@ -68,7 +68,8 @@ def columns_of(nodes: Sequence[Node]) -> list[str]:
 
 def function_of(call: Call, functions: Functions) -> Function:
     if call.function not in functions:
-        hint = suggestion(call.function, functions)
+        bare = call.function.rpartition(".")[2]  # np.log is a habit from other libraries
+        hint = suggestion(bare if bare in functions else call.function, functions)
         raise FormulaError(f"no function {call.function!r}{hint}", call.span)
     return functions[call.function]
 
@@ -86,21 +87,22 @@ def setting(node: Node, parameter: Parameter, owner: str) -> Any:
             return parameter.kind.read(node.value)
     except Unsuitable:
         pass
-    shown = node.label if len(node.label) < 60 else "this"
-    raise FormulaError(
-        f"{owner} needs {parameter.kind.needs} for {parameter.name!r}, not {shown}", node.span
-    )
+    needs = f"{parameter.kind.needs} for {parameter.name!r}"
+    raise FormulaError(f"{owner} needs {needs}, not {_as_typed(node)}", node.span)
 
 
 def folded(node: Node, functions: Functions) -> Node:
     """The expression with each constant part replaced by its value."""
-    if not node.children:
+    if not node.children and not isinstance(node, Call):
         return node
     node = node.with_children([folded(child, functions) for child in node.children])
     if any(child.varies() for child in node.children):
         return node
     if isinstance(node, Group):
         return node.inner
+    match node:
+        case Prefix(operator="-", operand=Literal(value=int(whole))) if is_identifier(-whole):
+            return Literal(node.span, -whole)  # arithmetic would round it
     if isinstance(node, Call):
         function = function_of(node, functions)
         if function.apply is None or function.by_position:
@@ -113,7 +115,9 @@ def folded(node: Node, functions: Functions) -> Node:
     except Error:
         raise
     except (Unsuitable, ValueError):  # a matrix, or vectors whose lengths differ
-        raise FormulaError(f"{node.label} cannot be made of these constants", node.span) from None
+        raise FormulaError(
+            f"{_as_typed(node)} cannot be made of these constants", node.span
+        ) from None
 
 
 class _Compiler:
@@ -156,6 +160,8 @@ class _Compiler:
         )
 
     def argument(self, node: Node, kind: Kind, owner: str) -> Closure:
+        if kind.takes_constants and isinstance(node, Literal):
+            return partial(_always, node.value)
         evaluate, read = self.closure(node), kind.read
 
         def argument(rows: Rows) -> Any:
@@ -236,6 +242,14 @@ class _Compiler:
         return _applied(apply, readers, call)
 
 
+def _as_typed(node: Node) -> str:
+    """For a message: the user's own words, without what training has written into them."""
+    text, start, end = node.span
+    if isinstance(node, Name):
+        return node.label
+    return text[start:end] if end - start < 60 else "this"
+
+
 def _python_name(name: str) -> str:
     return "from_" if name == "from" else name.replace(".", "_")
 
@@ -256,9 +270,9 @@ def _applied(apply: Any, readers: Sequence[Closure], node: Node) -> Closure:
 
 def _unsuitable(node: Node, column: Column, kind: Kind, owner: str, problem: Unsuitable) -> Error:
     needs = "single columns" if isinstance(column, Matrix) else kind.needs
-    found = f"{node.label} is {describe_kind(column)}, but {owner} needs {needs}"
+    found = f"{_as_typed(node)} is {describe_kind(column)}, but {owner} needs {needs}"
     return DataError(
-        problem.args[0].replace("{}", node.label) if problem.args else found,
+        problem.args[0].replace("{}", _as_typed(node)) if problem.args else found,
         node.span,
         column=node.name if isinstance(node, Name) else None,
     )

@@ -10,6 +10,7 @@ import hashlib
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,17 @@ from tildefit.formula.evaluator import (
 from tildefit.formula.functions import FUNCTIONS
 from tildefit.formula.functions.custom import custom
 from tildefit.formula.functions.signature import Function, Site
-from tildefit.formula.syntax import Call, Chain, Constant, Dot, Literal, Name, Node, ungrouped
+from tildefit.formula.syntax import (
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Literal,
+    Name,
+    Node,
+    Scalar,
+    is_identifier,
+)
 from tildefit.runtime.errors import Error, FormulaError, OptionError
 from tildefit.tables.plans import Plan, together
 from tildefit.tables.table import Rows
@@ -37,7 +48,9 @@ def function_table(own: Mapping[str, Callable[..., Any]] | None) -> Functions:
     """The library's functions and the application's."""
     if own is None:
         return FUNCTIONS
-    if not isinstance(own, Mapping) or not all(map(callable, own.values())):
+    if not isinstance(own, Mapping) or not all(
+        isinstance(name, str) and callable(function) for name, function in own.items()
+    ):
         raise OptionError("functions must map names to functions")
     # Learning writes calls of its own, which must keep their meaning.
     if taken := own.keys() & FUNCTIONS.keys():
@@ -55,17 +68,24 @@ def named_constants(
     for name, value in (params or {}).items():
         if name in columns:
             raise OptionError(f"{name!r} is both a column and in params; rename one", column=name)
-        plain = value.tolist() if hasattr(value, "tolist") else value
-        is_vector = isinstance(plain, list | tuple | range)
-        items = [
-            x.item() if isinstance(x, np.generic) else x for x in (plain if is_vector else [plain])
-        ]
-        if not all(isinstance(item, str | int | float | None) for item in items):
-            raise OptionError(f"params[{name!r}] must be a number, text, or a list of them")
-        # Small whole numbers mean what they would if typed into the formula.
-        items = [float(x) if type(x) is int and not 2**53 < abs(x) < 2**63 else x for x in items]
-        constants[name] = tuple(items) if is_vector else items[0]
+        if isinstance(value, list | tuple | range) or len(getattr(value, "shape", ())) == 1:
+            constants[name] = tuple(_scalar(name, item) for item in value)
+        else:
+            constants[name] = _scalar(name, value)
     return constants
+
+
+def _scalar(name: str, value: Any) -> Scalar:
+    """What the value would be if it were typed into the formula."""
+    if isinstance(value, date | np.datetime64):
+        return str(value)
+    if isinstance(value, np.generic | np.ndarray) and not value.ndim:
+        value = value.item()
+    if type(value) is int and not is_identifier(value):
+        return float(value) if abs(value) < 1e308 else math.inf * (1 if value > 0 else -1)
+    if not isinstance(value, str | int | float | None):
+        raise OptionError(f"params[{name!r}] must be a number, text, a date, or a list of them")
+    return value if value == value else None
 
 
 def resolved(node: Node, constants: Mapping[str, Constant], functions: Functions) -> Node:
@@ -99,8 +119,7 @@ def resolved(node: Node, constants: Mapping[str, Constant], functions: Functions
 
 
 def _has_intercept(node: Node) -> bool:
-    first = node.operands[0] if isinstance(node, Chain) and node.operators[0] == "+" else node
-    return isinstance(ungrouped(first), Literal) and first.label in ("0", "1")
+    return isinstance(node, Literal) and node.label in ("0", "1")
 
 
 @dataclass

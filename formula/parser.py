@@ -8,7 +8,18 @@ from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer_NonRecursive, UnexpectedInput, UnexpectedToken, v_args
 
-from tildefit.formula.syntax import KEYWORDS, Call, Chain, Dot, Group, Literal, Name, Node, Prefix
+from tildefit.formula.syntax import (
+    KEYWORDS,
+    Call,
+    Chain,
+    Dot,
+    Group,
+    Literal,
+    Name,
+    Node,
+    Prefix,
+    is_identifier,
+)
 from tildefit.runtime.errors import FormulaError, Span
 from tildefit.runtime.limits import Limits
 
@@ -99,7 +110,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         if digits[:2].lower() == "0x":
             digits = str(int(digits, 16))
         value = float(digits)
-        if digits.isdigit() and 2**53 < value < 2**64:  # an identifier, which a float would round
+        if digits.isdigit() and is_identifier(int(digits)):
             return Literal(self._span(token), int(digits))
         whole = token.endswith("L") and value.is_integer() and value <= 2**53
         return Literal(self._span(token), int(value) if whole else value)
@@ -139,7 +150,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
 
 
 def _name_of(node: Node) -> str:
-    if not isinstance(node, Name):
+    if not isinstance(node, Name) or not node.name:
         raise FormulaError(f"{node.label} cannot name a function or an argument", node.span)
     return node.name
 
@@ -162,7 +173,9 @@ def _explain(text: str, error: UnexpectedInput) -> FormulaError:
         if token.type in ("NAME", "QUOTED_NAME", "NUMBER", "STRING"):
             hint = "an operator is missing, or a name needs backticks"
             return FormulaError(f"unexpected {str(token)!r}; {hint}", span)
-        if token.type == "RELATION":
+        if text[: span.end].endswith("::"):
+            return FormulaError("unexpected '::'; name the function without its package", span)
+        if token.type == "RELATION" and "NAME" not in error.expected:
             return FormulaError(f"unexpected {str(token)!r}; join comparisons with '&'", span)
         return _unexpected(str(token), span)
     tokens = list(_lark().lex(text))

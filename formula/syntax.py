@@ -185,6 +185,11 @@ def ungrouped(node: Node) -> Node:
     return node
 
 
+def is_identifier(number: int) -> bool:
+    """Whether a column can hold this whole number exactly, though a float would round it."""
+    return abs(number) > 2**53 and -(2**63) <= number < 2**64
+
+
 def quote_name(name: str) -> str:
     """A name as it must be typed: in backticks, unless it is a plain one."""
     if _PLAIN_NAME.fullmatch(name) and name not in _RESERVED:

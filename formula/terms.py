@@ -131,6 +131,12 @@ class _Algebra:
                 if node.operators == ("%in%",) and _is_vector(node.operands[1]):
                     raise FormulaError(f"among terms, %in% nests; write I({node.label})", node.span)
                 return self._chain(node, adding)
+            case Chain(operators=("|", *_)) if any(map(_is_sum, node.operands)):
+                raise FormulaError(
+                    "'|' is the logical or, and does not divide terms into parts;"
+                    " for an effect of each group, write '+ F(group)'",
+                    node.span,
+                )
             case _:
                 return self.variable(node)
 
@@ -202,6 +208,10 @@ class _Algebra:
             raise LimitError(
                 "this takes too long to expand; limits=tildefit.Limits(terms=...) allows more", span
             )
+
+
+def _is_sum(node: Node) -> bool:
+    return isinstance(node, Chain) and "+" in node.operators
 
 
 def _is_vector(node: Node) -> bool:

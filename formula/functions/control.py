@@ -10,7 +10,7 @@ from tildefit.formula.syntax import Name, Node
 from tildefit.runtime.arrays import Floats, Mask
 from tildefit.runtime.errors import FormulaError
 from tildefit.tables.columns import Column, Factor, Logical, Matrix, Times, is_missing
-from tildefit.tables.levels import as_factor, relabel, spell
+from tildefit.tables.levels import as_factor, as_texts, relabel
 from tildefit.tables.plans import Plan, done
 
 
@@ -37,7 +37,7 @@ def _ifelse(test: Truths, yes: Single, no: Single) -> Column:
     a, b = as_factor(yes), as_factor(no)
     shifted = b.per_row(len(a.levels) + np.arange(len(b.levels)), -1, np.intp)
     codes = np.where(test == 1, a.codes, np.where(test == 0, shifted, -1))
-    names = [spell(level) for level in (*a.levels, *b.levels)]
+    names = as_texts([*a.levels, *b.levels])
     return relabel(Factor(codes, names), names)
 
 

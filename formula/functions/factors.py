@@ -27,7 +27,7 @@ from tildefit.runtime.arrays import Floats, Ints, Mask
 from tildefit.runtime.errors import DataError, FormulaError, listing
 from tildefit.scaling.counts import LevelCounts
 from tildefit.tables.columns import Column, Factor, Level, Times, is_missing
-from tildefit.tables.levels import LevelIndex, as_factor, relabel, spell
+from tildefit.tables.levels import LevelIndex, as_factor, as_texts, relabel, spell
 from tildefit.tables.plans import Plan, ask, through
 from tildefit.tables.roles import Role
 
@@ -110,6 +110,10 @@ def _unlisted(result: Column, x: Factor) -> Mask:
 def _relevel(x: Levels, ref: Value) -> Factor:
     """The factor with `ref` first, as its baseline. As in R, a small number is a position."""
     chosen = _positions(x, (ref,)) >= 0
+    if x.is_declared():  # and stays so, since as.numeric() counts unused levels too
+        order = np.argsort(~chosen, kind="stable")
+        codes = x.per_row(np.argsort(order), -1, np.int32)
+        return Factor(codes, [x.levels[i] for i in order.tolist()], range(len(order)))
     return Factor(x.codes, x.levels, list(zip((~chosen).tolist(), x.sort_keys(), strict=True)))
 
 
@@ -126,7 +130,8 @@ def _learn_reference(site: Site) -> Plan[Node]:
     if position < 0:
         known = listing(map(spell, levels))
         raise DataError(f"no level {spell(ref)!r} to put first; there are {known}", site.call.span)
-    return site.rewritten("relevel", site.arguments["x"], ref=levels[position])
+    # In quotes, so that the inlined formula does not take a level for a position.
+    return site.rewritten("relevel", site.arguments["x"], ref=spell(levels[position]))
 
 
 def _with_contrast(x: Levels, contr: Word | None = None, *, base: Value | None = None) -> Factor:
@@ -143,10 +148,10 @@ def _with_contrast(x: Levels, contr: Word | None = None, *, base: Value | None =
 def _interaction(*factors: Levels, sep: Text = ".", drop: Flag = True) -> Factor:
     """A level for each combination that occurs. The first factor varies fastest."""
     first, *others = factors
-    codes, names = first.codes, _plain_names(first.levels)
+    codes, names = first.codes, as_texts(first.levels)
     ranks: list[Any] = [(key,) for key in first.sort_keys()]
     for other in others:
-        width, more, keys = len(other.levels), _plain_names(other.levels), other.sort_keys()
+        width, more, keys = len(other.levels), as_texts(other.levels), other.sort_keys()
         joint = np.where((codes < 0) | (other.codes < 0), -1, np.int64(width) * codes + other.codes)
         flat, found = pd.factorize(np.append(-1, joint))  # so that missing comes first
         codes = (flat[1:] - 1).reshape(joint.shape)
@@ -156,11 +161,6 @@ def _interaction(*factors: Levels, sep: Text = ".", drop: Flag = True) -> Factor
     if len(set(names)) < len(names):
         raise DataError("two combinations would have one name; give interaction() another 'sep'")
     return Factor(codes, names, ranks)
-
-
-def _plain_names(levels: Sequence[Level]) -> list[str]:
-    """Names that do not depend on whether whole numbers arrive as integers or as floats."""
-    return [spell(int(x) if isinstance(x, float) and x.is_integer() else x) for x in levels]
 
 
 def _pool(
@@ -199,9 +199,12 @@ def _learn_pool(site: Site) -> Plan[Node]:
 
 def _add_missing(x: Levels, *, label: Text = "NA", ifany: Flag = True) -> Factor:
     """The factor with missing as one more level, the last."""
-    ranks = [*((False, key) for key in x.sort_keys()), (True,)]
+    keys = x.sort_keys()
+    ranks: Sequence[Any] = [*((False, key) for key in keys), (True,)]
+    if x.ordered or x.is_declared():
+        ranks = range(len(keys) + 1) if x.is_declared() else [*keys, np.inf]
     codes = np.where(x.codes < 0, np.int32(len(x.levels)), x.codes)
-    return relabel(Factor(codes, range(len(ranks)), ranks), [*x.levels, label])
+    return relabel(Factor(codes, range(len(ranks)), ranks, x.ordered), [*x.levels, label])
 
 
 def _learn_missing_label(site: Site) -> Plan[Node]:
@@ -223,15 +226,23 @@ def _learn_positions(site: Site) -> Plan[Node]:
     x = site.empty()
     if isinstance(x, Times):
         raise site.error("has no one meaning for a date or time; use days(), year() or the like")
-    if not isinstance(x, Factor) or x.ranks is None or site.settings["levels"]:
-        return site.call
-    levels = x.levels if x.is_declared() else (yield from _occurring(site))
-    return site.rewritten("as.numeric", site.arguments["x"], levels=tuple(levels))
+    levels = site.settings.get("levels")
+    if levels is None and isinstance(x, Factor) and x.ranks is not None:
+        levels = tuple(x.levels if x.is_declared() else (yield from _occurring(site)))
+    return site.rewritten("as.numeric", site.arguments["x"], levels=levels)
+
+
+def _as_integer(x: Single) -> None:
+    """`as.numeric(x)`, rounded toward 0."""
+
+
+def _learn_integers(site: Site) -> Plan[Node]:
+    return site.rewritten("trunc", (yield from _learn_positions(site)))
 
 
 def _as_text(x: Levels) -> Factor:
     """The values as text, so that `as.numeric(as.character(f))` reads a factor's labels."""
-    return relabel(Factor(x.codes, x.levels), map(spell, x.levels))
+    return relabel(Factor(x.codes, x.levels), as_texts(x.levels))
 
 
 _FACTOR = Function.of(_factor, learn=_learn_factor, excuse=Excuse("not in levels=", _unlisted))
@@ -244,6 +255,7 @@ FUNCTIONS = {
     "interaction": Function.of(_interaction),
     "pool": Function.of(_pool, learn=_learn_pool),
     "addNA": Function.of(_add_missing, learn=_learn_missing_label),
-    "as.numeric": Function.of(_as_numeric, learn=_learn_positions),
+    **dict.fromkeys(("as.numeric", "as.double"), Function.of(_as_numeric, learn=_learn_positions)),
+    "as.integer": Function.learned(_as_integer, _learn_integers),
     "as.character": Function.of(_as_text),
 }

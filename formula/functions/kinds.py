@@ -33,6 +33,8 @@ class Kind:
     is_setting: bool = False
     is_word: bool = False
     """Whether a bare name is a piece of text here, and not a column."""
+    takes_constants: bool = False
+    """Whether a constant is passed as it is, and not as a column with no dimensions."""
 
 
 def column_of(value: Constant) -> Column:
@@ -92,11 +94,12 @@ def _single(column: Column) -> Column:
     return column
 
 
-def moments(column: Column) -> Any:
+def moments(column: Column, zone: str | None = None) -> Any:
+    """The times on the clock. Text that has an offset is read in `zone`, if there is one."""
     if not isinstance(column, columns.Times | Factor):
         raise Unsuitable
     try:
-        times = Role("time").impose(column)
+        times = Role("time", zone=zone).impose(column)
     except DataError as error:
         raise Unsuitable(f"{{}}: {error.message}; write dates as 2024-01-31") from None
     assert isinstance(times, columns.Times)

@@ -47,10 +47,7 @@ def _compare(relation: Callable[[Any, Any], Any], left: Single, right: Single) -
 def _comparable(left: Column, right: Column, ordering: bool) -> tuple[Any, Any]:
     """Two arrays that compare as the columns should."""
     if isinstance(left, Times) or isinstance(right, Times):
-        try:
-            return moments(left), moments(right)
-        except Unsuitable:
-            raise DataError('compare a date with a date, or with text like "2024-01-31"') from None
+        return _on_one_clock(left, right)
     if isinstance(left, Integers) and isinstance(right, Integers):
         return left.values, right.values
     if not isinstance(left, Factor) and not isinstance(right, Factor):
@@ -65,6 +62,16 @@ def _comparable(left: Column, right: Column, ordering: bool) -> tuple[Any, Any]:
     return _places(a, scale), _places(b, scale)
 
 
+def _on_one_clock(left: Column, right: Column) -> tuple[Any, Any]:
+    zones = sorted({x.zone for x in (left, right) if isinstance(x, Times) and x.zone})
+    if len(zones) > 1:
+        raise DataError(f"these times are in {' and '.join(zones)}; convert them to one zone")
+    try:
+        return moments(left, *zones), moments(right, *zones)
+    except Unsuitable:
+        raise DataError('compare a date with a date, or with text like "2024-01-31"') from None
+
+
 def _places(factor: Factor, scale: Factor) -> Floats:
     positions = LevelIndex(scale.levels).positions(factor.levels)
     if not factor.ordered and not np.ndim(factor.codes) and (positions < 0).any():
@@ -77,6 +84,10 @@ def _among(x: Single, table: Values) -> Logical:
     present = [value for value in table if value is not None]
     if isinstance(x, np.ndarray | float) and not any(isinstance(v, str) for v in present):
         return Logical((np.isin(x, present) | (np.isnan(x) & (None in table))).astype(np.float64))
+    if isinstance(x, Times):
+        _, wanted = _on_one_clock(x, Factor(np.arange(len(present)), present))
+        among = np.isin(x.values, wanted) | (np.isnat(x.values) & (None in table))
+        return Logical(among.astype(np.float64))
     factor = as_factor(x)
     found = LevelIndex(present).positions(factor.levels) >= 0
     return Logical(factor.per_row(found, None in table))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 from tildefit.formula.functions.kinds import Kind
 from tildefit.formula.syntax import Call, Constant, Literal, Node
 from tildefit.runtime.arrays import Mask
-from tildefit.runtime.errors import FormulaError, suggestion
+from tildefit.runtime.errors import DataError, FormulaError, suggestion
 from tildefit.tables.columns import Column
 from tildefit.tables.plans import Plan, through
 from tildefit.tables.table import Rows
@@ -117,9 +117,9 @@ class Function:
                 return "..."
             if parameter.default is REQUIRED:
                 return parameter.name
-            if parameter.default is None:
+            if parameter.default in (None, ()):
                 return f"[{parameter.name}]"
-            return f"{parameter.name} = {Literal.spell(parameter.default)}"
+            return f"{parameter.name} = {Literal.spell(parameter.default).removesuffix('L')}"
 
         return f"{name}({', '.join(map(shown, self.parameters))})"
 
@@ -175,6 +175,12 @@ class Site:
         return column
 
     def constant(self, value: Constant) -> Node:
+        if any(item != item for item in (value if isinstance(value, tuple) else [value])):
+            raise DataError(
+                f"{self.typed.label} cannot be learned: the column is empty, or its values are"
+                " too large or too small",
+                self.call.span,
+            )
         return Literal(self.call.span, value)
 
     def rewritten(self, function: str, *arguments: Node, **named: Node | Constant) -> Call:

@@ -1,20 +1,24 @@
 """Short vectors of constants, for knots, breaks, levels and `%in%`."""
 
 import math
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 
 from tildefit.formula.functions.kinds import Number, Values, whole
-from tildefit.formula.functions.signature import Function
+from tildefit.formula.functions.signature import Function, parameters_of
 from tildefit.formula.syntax import Scalar
 from tildefit.runtime.errors import FormulaError, LimitError
 
 LONGEST = 2_000  # of a vector that is generated, so that short text cannot ask for much work
+_LONGEST_JOINED = 2_000_000  # room for the levels that training writes in
 
 
 def combine(*values: Values) -> tuple[Scalar, ...]:
     """The constants, joined into one vector."""
+    if sum(map(len, values)) > _LONGEST_JOINED:
+        raise LimitError(f"a vector can have at most {_LONGEST_JOINED:,} constants")
     return tuple(value for vector in values for value in vector)
 
 
@@ -26,6 +30,8 @@ def sequence(
     length_out: Annotated[int, whole(1, LONGEST)] | None = None,
 ) -> tuple[float, ...]:
     """Evenly spaced numbers."""
+    if not all(map(math.isfinite, (from_, to, by or 0))):
+        raise FormulaError("a sequence needs finite numbers")
     if length_out is not None:
         if by is not None:
             raise FormulaError("seq() takes 'by' or 'length.out', not both")
@@ -44,4 +50,10 @@ def colon(from_: Number, to: Number) -> tuple[float, ...]:
     return sequence(from_, to)
 
 
-FUNCTIONS = {"c": Function.of(combine), "seq": Function.of(sequence)}
+(_VALUES,) = parameters_of(combine)
+
+FUNCTIONS = {
+    # Training can write `c()`, as when pool() keeps no level.
+    "c": replace(Function.of(combine), parameters=(replace(_VALUES, default=None),)),
+    "seq": Function.of(sequence),
+}
