@@ -38,7 +38,8 @@ class _Profile:
         if isinstance(column, Factor | Times):
             return cls(missing, 0, None, levels)
         if isinstance(column, Matrix):
-            return cls(missing, int(np.sum(column.values != 0)), None, None)
+            sizes: Any = abs(column.values)  # NaN is not above 0
+            return cls(missing, int(np.sum(sizes > 0)), None, None)
         values = numbers(column)
         return cls(
             missing, int(np.count_nonzero(values != 0)) - missing, Moments.of(values), levels

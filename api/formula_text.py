@@ -8,8 +8,10 @@ from tildefit.formula.learning import function_table, named_constants, resolved
 from tildefit.formula.parser import parse_formula
 from tildefit.formula.syntax import Dot
 from tildefit.formula.terms import expand
+from tildefit.formula.training import Context
 from tildefit.runtime.errors import FormulaError
 from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
+from tildefit.runtime.options import refuse_unknown
 
 
 class Formula:
@@ -22,6 +24,7 @@ class Formula:
     Without data, `.` stands for itself, and `pi`, `T` and `F` are taken for R's constants.
     """
 
+    @refuse_unknown
     def __init__(
         self,
         text: str,
@@ -31,11 +34,12 @@ class Formula:
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         self.text = text_of(text)
-        left, right = parse_formula(self.text, limits)
+        left, right = parse_formula(self.text, Context(limits=limits).limits)
         terms = expand(left, right, None, limits)
         constants, table = named_constants(params, ()), function_table(functions)
-        named = (left, *terms.variables, *terms.offsets, *terms.removed)
-        nodes = [resolved(x, constants, table) for x in named if x and not isinstance(x, Dot)]
+        named = (*terms.variables, *terms.offsets, *terms.removed)
+        typed = (left, *(node for node in named if not isinstance(node, Dot)))
+        nodes = [resolved(node, constants, table) for node in typed if node]
         self.response = left.label if left else None
         self.terms = tuple(terms.labels())
         self.intercept = terms.intercept

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from tildefit.formula.functions.kinds import numbers
 from tildefit.runtime.arrays import Floats
@@ -49,7 +50,7 @@ class Scaler:
         if columns is None:
             names = [name for name in table.names if table.holds_numbers(name)]
         else:
-            names = [columns] if isinstance(columns, str) else [str(name) for name in columns]
+            names = [str(name) for name in (columns if is_list_like(columns) else [columns])]
         for name in names:
             table.require(name)
             if not table.holds_numbers(name):
@@ -58,10 +59,12 @@ class Scaler:
         pairs = zip(dict.fromkeys(names), moments, strict=True)
         return cls(method, {name: chosen.learn(name, found) for name, found in pairs})
 
+    @refuse_unknown
     def transform(self, data: Any, *, threads: int | None = None) -> Any:
         """A table of the same kind, with the scaled columns as float64, and the rest as it was."""
         return self._apply(_forward, data, threads)
 
+    @refuse_unknown
     def invert(self, data: Any, *, threads: int | None = None) -> Any:
         """Back to the original units."""
         return self._apply(_backward, data, threads)
