@@ -1,11 +1,15 @@
 """R-style formulas to sparse design matrices and fitted models, fast."""
 
+from tildefit.clustering import KComparison, compare_k
 from tildefit.description import describe
 from tildefit.fitting import fit
 from tildefit.formula.design import Design, ModelMatrix
 from tildefit.formula_text import Formula
 from tildefit.glm import GLM
+from tildefit.kmeans import KMeans
 from tildefit.matrices import model_matrix
+from tildefit.multinomial import Multinomial
+from tildefit.paths import CrossValidation, PenaltyPath, cross_validate, fit_path
 from tildefit.runtime.errors import (
     ConvergenceWarning,
     DataError,
@@ -23,21 +27,29 @@ from tildefit.scalers import Scaler, scale
 __all__ = [
     "GLM",
     "ConvergenceWarning",
+    "CrossValidation",
     "DataError",
     "Design",
     "Error",
     "FitError",
     "Formula",
     "FormulaError",
+    "KComparison",
+    "KMeans",
     "LimitError",
     "Limits",
     "MissingValueWarning",
     "ModelMatrix",
+    "Multinomial",
     "OptionError",
+    "PenaltyPath",
     "Scaler",
     "TildefitWarning",
+    "compare_k",
+    "cross_validate",
     "describe",
     "fit",
+    "fit_path",
     "model_matrix",
     "scale",
 ]

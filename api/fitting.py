@@ -1,35 +1,18 @@
 """`fit`: from a formula and data to a model."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from tildefit.formula.design import UNSEEN
+from tildefit.clustering import fit_kmeans
 from tildefit.formula.parser import parse_formula
-from tildefit.formula.schema import Schema
-from tildefit.formula.training import Context, train
 from tildefit.formula_text import Formula, text_of
-from tildefit.glm import GLM
-from tildefit.matrix.batch import Encoded
-from tildefit.runtime.errors import (
-    ConvergenceWarning,
-    DataError,
-    FormulaError,
-    OptionError,
-    choose,
-    listing,
-    warn,
-)
+from tildefit.options import Options
+from tildefit.paths import validated
+from tildefit.regression import Job, warn_of_troubles
+from tildefit.runtime.errors import FormulaError, OptionError
 from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
-from tildefit.runtime.options import positive, refuse_unknown, whole_number
-from tildefit.runtime.threads import serial_blas
-from tildefit.stats.families import Family, QuasiBinomial, family_named
-from tildefit.stats.glm import fit_glm
-from tildefit.stats.newton import Stopping
-from tildefit.stats.response import is_binary, prepared
-from tildefit.summary import glm_troubles
-from tildefit.tables.levels import spell
+from tildefit.runtime.options import refuse_unknown
 from tildefit.tables.table import Table
 
 
@@ -41,74 +24,68 @@ def fit(
     family: str | None = None,
     link: str | None = None,
     power: float | None = None,
+    theta: float | None = None,
     weights: Any = None,
+    penalty: float | str | None = None,
+    l1_ratio: float | None = None,
+    standardize: bool | None = None,
+    k: int | None = None,
+    init: Any = None,
+    starts: int | None = None,
+    scale: str | None = None,
     unseen: str = "error",
-    max_iter: int = 100,
-    tol: float = 1e-7,
+    max_iter: int | None = None,
+    tol: float | None = None,
     params: Mapping[str, Any] | None = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
     seed: int = 0,
     threads: int | None = None,
     limits: Limits = DEFAULT_LIMITS,
-) -> GLM:
-    """Fit a generalised linear model.
+) -> Any:
+    """Fit a `GLM` or a `Multinomial` or, if the formula has no response, a `KMeans`.
 
     >>> data = {"y": [2, 4, 6, 12], "a": ["u", "u", "v", "v"]}
     >>> fit("y ~ a", data, family="poisson").predict({"a": ["u", "v"]}).round(6).tolist()
     [3.0, 9.0]
+    >>> fit("~ y", data, k=2).centers["y"].tolist()
+    [4.0, 12.0]
+
+    With a response:
+        family, link: R's. By default binomial for two values, multinomial for more levels, and
+            otherwise gaussian.
+        power, theta: the tweedie's power, and the negative binomial's shape if it is known.
+        penalty: glmnet's lambda, or `"cv"` to choose it by cross-validation.
+        l1_ratio: 1 (the default) for the lasso, 0 for ridge, or a mixture.
+        standardize: whether the penalty weighs each column by its spread, as it does by default.
+
+    Without:
+        k, init: the number of clusters, or their starting centers.
+        starts: how many seedings to try, by default 10.
+        scale: a scaling method for the numeric columns.
+
+    Either:
+        weights: a column's name, or an array.
+        unseen: what a new level means later: `"error"`, `"nan"` or `"baseline"`.
+        max_iter, tol: when to stop.
+        params, functions: constants and functions for the formula to use.
+        seed, threads, limits: the result never depends on `threads`.
     """
-    text = text_of(formula)
-    context = Context(params=params, functions=functions, seed=seed, threads=threads, limits=limits)
-    stopping = Stopping(tol=positive("tol", tol), max_iter=whole_number("max_iter", max_iter, 1))
-    choose("choice for unseen=", unseen, UNSEEN)
-    chosen = family_named("gaussian" if family is None else family, link, power)
-    if parse_formula(text, limits).left is None:
-        raise FormulaError("the formula has no response to the left of '~'")
+    given = {name: value for name, value in locals().items() if name not in ("formula", "data")}
+    return fit_with(text_of(formula), Table(data), Options.of("fit", formula, given))
 
-    design, frames, rows, dropped = train(text, Table(data), context, weights)
-    schema = design.schema
-    assert schema.response
-    limits.check(
-        "memory", 48 * schema.width**2, f"solving for {schema.width:,} columns would take {{}}"
-    )
-    encoded = design.encode(frames, rows)
-    del frames
-    if family is None:
-        chosen = family_named(_usual_family(schema, encoded), link)
-    _check_factor_response(schema, chosen)
-    with serial_blas(not encoded.is_small()), np.errstate(all="ignore"):
-        columns = len(schema.response.suffixes or "y")
-        encoded, response = prepared(encoded, chosen, schema.response.label, columns)
-        solution = fit_glm(encoded, chosen, response, stopping)
-    model = GLM(design, solution, dropped, family is None, unseen)
-    if response.fractional:
-        warn(
-            f"{response.label} does not give whole counts, so there is no AIC; for shares give the"
-            f' trials as weights, or use family="quasi{chosen.name}"'
-        )
-    for trouble in glm_troubles(model):
-        warn(trouble, ConvergenceWarning)
+
+def fit_with(text: str, table: Table, options: Options) -> Any:
+    if parse_formula(text, options.limits).left is None:
+        if options.k is None and options.init is None:
+            raise FormulaError(
+                "the formula has no response; put one before the '~', or give k= for k-means"
+            )
+        return fit_kmeans(text, table, options, [options.k] if options.k else [])[0][0]
+    if isinstance(options.penalty, str):
+        return validated(text, table, replace(options, penalty=None)).best
+    if options.penalty is None and (options.l1_ratio, options.standardize) != (None, None):
+        raise OptionError("l1_ratio= and standardize= shape a penalty, so they need penalty=")
+    job = Job.of(text, table, options)
+    model = job.solve_path([float(options.penalty)])[0] if options.penalty else job.solve()
+    warn_of_troubles(model)
     return model
-
-
-def _usual_family(schema: Schema, encoded: Encoded) -> str:
-    assert schema.response
-    if schema.offsets:
-        raise OptionError('a formula with an offset needs family=, such as family="poisson"')
-    response = schema.response
-    two_valued = response.levels or response.size > 1 or response.is_logical or is_binary(encoded)
-    return "binomial" if two_valued else "gaussian"
-
-
-def _check_factor_response(schema: Schema, family: Family) -> None:
-    assert schema.response
-    label, levels = schema.response.label, schema.response.levels
-    if levels and len(levels) > 2:
-        raise DataError(
-            f"the response {label} has {len(levels):,} levels ({listing(map(spell, levels), 5)});"
-            f' to model one of them, write {label} == "{spell(levels[-1])}"'
-        )
-    if levels and not isinstance(family, QuasiBinomial):
-        raise DataError(
-            f"the response {label} is a factor, and the {family.name} family needs numbers"
-        )

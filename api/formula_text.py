@@ -34,6 +34,7 @@ class Formula:
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         self.text = text_of(text)
+        self.params, self.functions, self.limits = params, functions, limits
         left, right = parse_formula(self.text, Context(limits=limits).limits)
         terms = expand(left, right, None, limits)
         constants, table = named_constants(params, ()), function_table(functions)
@@ -53,7 +54,10 @@ class Formula:
         return f"Formula({self.text!r})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Formula) and other.text == self.text
+        return isinstance(other, Formula) and other._meaning() == self._meaning()
+
+    def _meaning(self) -> tuple[object, ...]:
+        return self.text, named_constants(self.params, ()), self.functions or {}
 
     def __hash__(self) -> int:
         return hash(self.text)

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tildefit.formula.design import ModelMatrix
+from tildefit.formula.design import ModelMatrix, written_out
 from tildefit.formula.training import Context, train
 from tildefit.formula_text import Formula, text_of
+from tildefit.options import context_of
 from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
 from tildefit.runtime.options import refuse_unknown
 from tildefit.tables.table import Table
@@ -30,6 +31,6 @@ def model_matrix(
 
     `matrix.design.transform(new_data)` gives the same columns for other rows.
     """
-    context = Context(params=params, functions=functions, seed=seed, threads=threads, limits=limits)
-    trained = train(text_of(formula), Table(data), context)
-    return trained.design.matrix(trained.frames, trained.rows)
+    given = Context(params=params, functions=functions, seed=seed, threads=threads, limits=limits)
+    encoder, frames, rows, _ = train(text_of(formula), Table(data), context_of(formula, given))
+    return written_out(encoder, frames, rows)

@@ -1,145 +1,174 @@
-"""Summaries for people to read: as text in a terminal, and as HTML in a notebook."""
+"""What the summary of each kind of model says."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from tildefit.formula.schema import Schema
-from tildefit.runtime.arrays import Mask
+from tildefit.display import Summary, aligned, number, shown, with_gap
+from tildefit.formula.schema import Schema, Variable
+from tildefit.options import WEIGHTS, Options
+from tildefit.runtime.arrays import Floats, Mask
 from tildefit.runtime.errors import counted, listing
-from tildefit.stats.families import QuasiBinomial, Tweedie
+from tildefit.stats.families import NegativeBinomial, Tweedie
+from tildefit.stats.glm import Solution
+from tildefit.stats.kmeans import KMeansSolution
+from tildefit.stats.multinomial import MultinomialSolution
 from tildefit.tables.levels import spell
+from tildefit.troubles import cautions, failures
 
-if TYPE_CHECKING:
-    from tildefit.glm import GLM
-
-_MOST_ROWS = 200  # of a table; a longer one loses its middle
+_STARS = 0.05, 0.01, 0.001
 
 
-@dataclass(frozen=True, repr=False)
-class Summary:
-    """Print it, or leave it as the last value of a notebook's cell."""
-
-    title: str
-    facts: Sequence[tuple[str, str]]
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    figures: Sequence[tuple[str, str]]
-    notes: Sequence[str]
-
-    def __repr__(self) -> str:
-        table = [[_one_line(cell) for cell in row] for row in (self.header, *self.rows)]
-        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines = (
-            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip()
-            for row in table
+def summarise_glm(schema: Schema, solution: Solution, options: Options, dropped: int) -> Summary:
+    family = solution.family
+    described = family.name + (f" (power {family.power:g})" if isinstance(family, Tweedie) else "")
+    facts = list(
+        _facts(schema, solution, options, dropped, f"{described}, {family.link.name} link")
+    )
+    if family.is_share and schema.response:
+        facts.append(("Event", _event(schema.response)))
+    figures = [
+        (
+            "Deviance",
+            f"{number(solution.deviance, 7)} on {solution.df_residual:,} degrees of freedom",
+        ),
+        (
+            "Null deviance",
+            f"{number(solution.null_deviance, 7)} on {solution.rows - schema.intercept:,}",
+        ),
+        ("Dispersion", number(solution.dispersion) if family.has_dispersion else "1 (fixed)"),
+        ("AIC", number(2 * solution.parameters - 2 * solution.log_likelihood, 7)),
+    ]
+    if isinstance(family, NegativeBinomial):
+        how = (
+            f"standard error {number(solution.theta_std_err, 3)}"
+            if family.is_estimated
+            else "fixed"
         )
-        indent = max(len(name) for name, _ in (*self.facts, *self.figures)) + 2
-        facts, figures = (
-            "\n".join(name.ljust(indent) + _one_line(value) for name, value in pairs)
-            for pairs in (self.facts, self.figures)
-        )
-        notes = "\n".join(map(_one_line, self.notes))
-        return "\n\n".join(filter(None, (self.title, facts, "\n".join(lines), figures, notes)))
-
-    def _repr_html_(self) -> str:
-        def row(cells: Sequence[str], tag: str = "td", align: str = "right") -> str:
-            name, *values = map(escape, cells)
-            rest = "".join(f'<{tag} style="text-align:{align}">{value}</{tag}>' for value in values)
-            return f'<tr><th style="text-align:left">{name}</th>{rest}</tr>'
-
-        facts, figures = (
-            "".join(row(pair, align="left") for pair in x) for x in (self.facts, self.figures)
-        )
-        table = (
-            f"<thead>{row(self.header, 'th')}</thead><tbody>{''.join(map(row, self.rows))}</tbody>"
-        )
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        tables = "".join(f"<table>{part}</table>" for part in (facts, table, figures))
-        # These classes keep notebooks from reading a $ in a name as mathematics.
-        classes = "tildefit tex2jax_ignore mathjax_ignore"
-        return f'<div class="{classes}"><h4>{escape(self.title)}</h4>{tables}{notes}</div>'
+        figures.insert(2, ("Theta", f"{number(family.theta)} ({how})"))
+    freedom = solution.df_residual if family.has_dispersion else None
+    flags = solution.aliased, solution.separated
+    table = _coefficients(schema.columns, solution.coefficients, solution.std_err, freedom, *flags)
+    return Summary(
+        "Generalised linear model", facts, *table, figures, list(_notes(schema, solution))
+    )
 
 
-def _one_line(text: str) -> str:
-    """A line break or a terminal's escape code in a user's name stays text."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+def summarise_multinomial(
+    schema: Schema, solution: MultinomialSolution, options: Options, dropped: int
+) -> Summary:
+    assert schema.response
+    classes, first = [spell(level) for level in schema.response.levels or ()], solution.baseline
+    facts = list(_facts(schema, solution, options, dropped, "multinomial"))
+    facts.append(
+        ("Classes", listing([classes[0] + (" (the baseline)" if first else ""), *classes[1:]]))
+    )
+    names = [f"{name}: {column}" for name in classes[first:] for column in schema.columns]
+    estimates, std_err = solution.coefficients[first:].ravel(), solution.std_err.ravel()
+    flags = np.tile(solution.aliased, len(classes) - first), solution.separated[first:].ravel()
+    figures = [
+        ("Deviance", number(solution.deviance, 7)),
+        ("Null deviance", number(solution.null_deviance, 7)),
+        ("AIC", number(solution.deviance + 2 * solution.parameters, 7)),
+    ]
+    table = _coefficients(names, estimates, std_err, None, *flags)
+    return Summary(
+        "Multinomial logistic model", facts, *table, figures, list(_notes(schema, solution))
+    )
 
 
-def number(value: float, digits: int = 5) -> str:
-    if not math.isfinite(value):
-        return "NA" if math.isnan(value) else str(value)
-    return f"{value:,.1f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:#,.{digits}g}"
+def summarise_kmeans(
+    schema: Schema, solution: KMeansSolution, options: Options, dropped: int, profile: pd.DataFrame
+) -> Summary:
+    facts = list(_design_facts(schema, int(solution.counts.sum()), dropped))
+    facts.append(("Scaling", options.scale or "none"))
+    values, inertia = profile.to_numpy(), float(solution.inertias.sum())
+    rows = [[str(profile.index[i]), *aligned(values[i]), ""] for i in shown(len(values))]
+    rows[0][1:-1] = (f"{size:,.0f}" for size in values[0])
+    share = (
+        f" ({inertia / solution.total_inertia:.1%} of the total)" if solution.total_inertia else ""
+    )
+    figures = [("Inertia", number(inertia, 7) + share), ("Iterations", str(solution.iterations))]
+    notes = [] if solution.converged else ["Rows were still changing cluster; raise max_iter."]
+    title, header = (
+        f"k-means with {counted(len(solution.centers), 'cluster')}",
+        ["", *map(str, profile.columns), ""],
+    )
+    return Summary(title, facts, header, with_gap(rows, len(values)), figures, notes)
 
 
-def shown_rows(count: int) -> list[int | None]:
-    """The rows of a table to show, with None for those left out."""
-    if count <= _MOST_ROWS:
-        return list(range(count))
-    return [*range(_MOST_ROWS // 2), None, *range(count - _MOST_ROWS // 2, count)]
-
-
-def design_facts(schema: Schema, rows: int, dropped: int) -> Iterator[tuple[str, str]]:
+def _design_facts(schema: Schema, rows: int, dropped: int) -> Iterator[tuple[str, str]]:
     yield "Formula", " ".join(schema.formula.split())
     if learned := schema.learned():
         yield "Learned", listing(learned, 4)
     if schema.weights:
-        yield "Weights", schema.weights.label.strip("`")
-    yield "Rows", f"{rows:,}" + f" ({dropped:,} dropped for missing values)" * bool(dropped)
+        name = schema.weights.label.strip("`")
+        yield "Weights", "given as an array" if name == WEIGHTS else name
+    yield "Rows", f"{rows:,} ({dropped:,} dropped for missing values)" if dropped else f"{rows:,}"
 
 
-def summarise_glm(model: "GLM") -> Summary:
-    schema, solution, family = model.design.schema, model.solution, model.solution.family
-    described = family.name + (f" (power {family.power:g})" if isinstance(family, Tweedie) else "")
-    described += f", {model.link} link" + " (chosen from the response)" * model.guessed_family
-    facts = [*design_facts(schema, model.n_obs, model.dropped), ("Family", described)]
-    if isinstance(family, QuasiBinomial) and (response := schema.response):
-        facts.append(("Event", _event(response.label, response.levels, response.suffixes)))
+def _facts(
+    schema: Schema,
+    solution: Solution | MultinomialSolution,
+    options: Options,
+    dropped: int,
+    family: str,
+) -> Iterator[tuple[str, str]]:
+    yield from _design_facts(schema, solution.rows, dropped)
+    yield "Family", family if options.family else f"{family} (chosen from the response)"
+    if penalty := solution.penalty:
+        kind = {0: "ridge", 1: "lasso"}.get(
+            penalty.l1_ratio, f"elastic net, l1_ratio {penalty.l1_ratio:g}"
+        )  # type: ignore[call-overload]
+        yield (
+            "Penalty",
+            f"{penalty.strength:.4g} ({kind}{'' if penalty.standardize else ', not standardised'})",
+        )
 
-    coef, std_err = model.coef.to_numpy(), model.std_err.to_numpy()
-    with np.errstate(all="ignore"):
-        statistic = coef / std_err
-    tail = -np.abs(statistic)
-    p = 2 * (
-        special.stdtr(model.df_residual, tail) if family.has_dispersion else special.ndtr(tail)
+
+def _event(response: Variable) -> str:
+    if response.suffixes:
+        return response.suffixes[0] or f"the first column of {response.label}"
+    if response.levels:
+        return f"{response.label} is {spell(response.levels[-1])}"
+    return f"{response.label} is {'TRUE' if response.is_logical else 1}"
+
+
+def _coefficients(
+    names: Sequence[str],
+    estimates: Floats,
+    std_err: Floats,
+    freedom: int | None,
+    aliased: Mask,
+    separated: Mask,
+) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows. With degrees of `freedom` the tests are t tests."""
+    places = shown(len(names))
+    estimates, std_err = (np.where(aliased, np.nan, x)[places] for x in (estimates, std_err))
+    columns, header, p = [aligned(estimates)], ["", "Estimate"], np.ones(len(places))
+    if not np.isnan(std_err).all():
+        with np.errstate(all="ignore"):
+            statistics = estimates / std_err
+        tails = -np.abs(statistics)
+        p = 2 * (special.ndtr(tails) if freedom is None else special.stdtr(freedom, tails))
+        columns += [aligned(std_err), list(map(_statistic, statistics)), list(map(_p_value, p))]
+        header += ["Std. error", "z" if freedom is None else "t", "p"]
+    remarks = (
+        "aliased"
+        if aliased[j]
+        else "separated"
+        if separated[j]
+        else "*" * int(np.sum(own < _STARS))
+        for j, own in zip(places, p[:, None], strict=True)
     )
-
-    def row(j: int | None) -> list[str]:
-        if j is None:
-            return [f"... {len(coef) - _MOST_ROWS:,} more", "", "", "", "", ""]
-        if solution.aliased[j]:
-            return [schema.columns[j], "NA", "", "", "", "aliased"]
-        stars = "*" * int(sum(p[j] < level for level in (0.05, 0.01, 0.001)))
-        mark = "separated" if solution.separated[j] else stars.ljust(3)
-        cells = number(coef[j]), number(std_err[j]), _fixed(statistic[j]), _p_value(p[j])
-        return [schema.columns[j], *cells, mark]
-
-    figures = [
-        ("Deviance", f"{number(model.deviance, 7)} on {model.df_residual:,} degrees of freedom"),
-        ("Null deviance", f"{number(model.null_deviance, 7)} on {model.df_null:,}"),
-        ("Dispersion", number(model.dispersion) if family.has_dispersion else "1 (fixed)"),
-        ("AIC", number(model.aic, 7)),
-    ]
-    header = "", "Estimate", "Std. error", "t" if family.has_dispersion else "z", "p", ""
-    rows = [row(j) for j in shown_rows(len(coef))]
-    notes = [f"{note[0].upper()}{note[1:]}." for note in glm_troubles(model)]
-    if model.aliased:
-        notes.insert(0, f"Aliased with earlier columns, or empty: {listing(model.aliased)}.")
-    return Summary("Generalised linear model", facts, header, rows, figures, notes)
+    rows = zip((names[j] for j in places), *columns, remarks, strict=True)
+    return [*header, ""], with_gap([list(row) for row in rows], len(names))
 
 
-def _event(label: str, levels: Sequence[object] | None, suffixes: Sequence[str] | None) -> str:
-    if suffixes:
-        return suffixes[0] or f"the first column of {label}"
-    return f"{label} is {spell(levels[-1])}" if levels else f"{label} is 1 or TRUE"  # type: ignore[arg-type]
-
-
-def _fixed(value: float) -> str:
+def _statistic(value: float) -> str:
     return f"{value:.2f}" if abs(value) < 1e6 else number(value, 3)
 
 
@@ -149,38 +178,11 @@ def _p_value(p: float) -> str:
     )
 
 
-def glm_troubles(model: "GLM") -> Iterator[str]:
-    """What makes some estimates unreliable. The fit warns of each, and the summary repeats it."""
-    if model.solution.separated.any():
-        names = listing(_separated(model.design.schema, model.solution.separated))
-        yield (
-            f"separation in {names}: some rows are fitted exactly, so these estimates run off to"
-            " infinity and their standard errors mean nothing; pool rare levels, or drop the term"
-        )
-    if not model.converged:
-        yield (
-            f"no convergence after {counted(model.iterations, 'iteration')}; the best fit may lie"
-            " on the edge of what the link allows, or need a larger max_iter"
-        )
-
-
-def _separated(schema: Schema, flags: Mask) -> Iterator[str]:
-    """When all of a factor's levels run off with the intercept, the baseline is the cause."""
-    intercept = schema.intercept and bool(flags[0])
-    for term in schema.terms:
-        variable, own = (
-            schema.variables[term.variables[0]],
-            flags[term.columns.start : term.columns.stop],
-        )
-        if intercept and own.all() and len(term.variables) == 1 and variable.levels:
-            is_plain = variable.contrast in ("treatment", "SAS")
-            yield (
-                variable.label
-                + f"{spell(variable.levels[variable.base])} (the baseline)" * is_plain
-            )
-        else:
-            yield from (
-                schema.columns[term.columns.start + j] for j in np.flatnonzero(own).tolist()
-            )
-    if intercept and flags.sum() == 1:
-        yield schema.columns[0]
+def _notes(schema: Schema, solution: Solution | MultinomialSolution) -> Iterator[str]:
+    if solution.covariance and solution.aliased.any():
+        names = (schema.columns[j] for j in np.flatnonzero(solution.aliased))
+        yield f"Aliased with earlier columns, or empty: {listing(names)}."
+    if not solution.covariance and not solution.penalty:
+        yield "Solved by conjugate gradients, which find neither standard errors nor the rank."
+    for text in (*cautions(schema, solution), *failures(schema, solution)):
+        yield f"Warning: {text}."

@@ -15,6 +15,7 @@ from tildefit.formula.schema import Schema, Variable
 from tildefit.matrix.batch import Batch
 from tildefit.matrix.block import Block, Coded
 from tildefit.runtime.arrays import Codes, Floats, Mask
+from tildefit.runtime.errors import DataError
 from tildefit.tables.columns import Column, Factor, Level, Matrix
 from tildefit.tables.levels import as_factor
 
@@ -51,24 +52,20 @@ def find_unseen(variables: Sequence[Variable], frame: Frame) -> tuple[Unseen, Ma
 
 
 def encode(schema: Schema, layout: Layout, frame: Frame) -> Batch:
-    """The frame holds the variables, the offsets, and then perhaps the response and the weights.
-
-    A level that training did not see is taken for the baseline.
-    """
-    encoder = _Encoder(schema.variables, frame)
+    """A level that training did not see is taken for the baseline."""
+    parts = _Parts(schema.variables, frame)
     dense = np.empty((len(layout.dense), len(frame.positions)))
     for row, factors in zip(dense, layout.dense, strict=True):
-        row[:] = encoder.product(factors) if factors else 1.0
-    coded = tuple(map(encoder.coded, layout.coded))
-    block = Block(dense, coded, encoder.sparse(layout.sparse) if layout.sparse else None)
+        row[:] = parts.product(factors) if factors else 1.0
+    coded = tuple(map(parts.coded, layout.coded))
+    block = Block(dense, coded, parts.sparse(layout.sparse) if layout.sparse else None)
 
-    rest = frame.values[len(schema.variables) :]
-    offsets, beside = rest[: len(schema.offsets)], rest[len(schema.offsets) :]
+    _, offsets, response, weights = schema.slots.filled(frame.values)
     offset = reduce(np.add, map(numbers, offsets)) if offsets else None
-    y = _response(schema.response, beside[0]) if schema.response and beside else None
-    weighted = len(beside) > (schema.response is not None)
-    weights = np.array(numbers(beside[-1])) if weighted else None
-    return Batch(block, frame.positions, y, weights, offset)
+    y = _response(schema.response, response) if schema.response and response is not None else None
+    return Batch(
+        block, frame.positions, y, None if weights is None else np.array(numbers(weights)), offset
+    )
 
 
 def _response(variable: Variable, column: Column) -> Floats:
@@ -81,13 +78,18 @@ def _response(variable: Variable, column: Column) -> Floats:
     return np.ascontiguousarray(numbers(column))
 
 
-class _Encoder:
+class _Parts:
     def __init__(self, variables: Sequence[Variable], frame: Frame) -> None:
-        self.variables, self.values = variables, frame.values
+        self.variables, self.values, self.positions = variables, frame.values, frame.positions
         self._products: dict[Numbers, Floats] = {}
 
     def product(self, factors: Numbers) -> Any:
-        return reduce(np.multiply, (self._numbers(*factor) for factor in factors))
+        product = reduce(np.multiply, (self._numbers(*factor) for factor in factors))
+        if len(factors) > 1 and not (is_finite := np.isfinite(product)).all():
+            term = ":".join(self.variables[slot].label for slot, _ in factors)
+            row = int(self.positions[int(is_finite.argmin())])
+            raise DataError(f"{term} is infinite in row {row} (from 0)", row=row)
+        return product
 
     def _numbers(self, slot: int, number: int) -> Any:
         column = self.values[slot]

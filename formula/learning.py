@@ -6,11 +6,12 @@
     mean(abs(x - mean(x)))   →   mean(abs(x - 3.2))   →   0.98
 """
 
-import hashlib
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ from tildefit.formula.syntax import (
     is_identifier,
 )
 from tildefit.runtime.errors import Error, FormulaError, OptionError
+from tildefit.runtime.randomness import random_key
 from tildefit.tables.plans import Plan, together
 from tildefit.tables.table import Rows
 
@@ -128,7 +130,7 @@ class Learner:
     no_rows: Rows
     seed: int
     remarks: list[str] = field(default_factory=list)
-    streams: int = 0
+    streams: Counter[str] = field(default_factory=Counter)
 
     def learn(self, node: Node, typed: Node) -> Plan[Node]:
         """`typed` is the same expression before it was resolved."""
@@ -167,10 +169,10 @@ class Learner:
             compiled,
             self.no_rows,
             self.remarks.append,
-            self._new_key,
+            partial(self._new_key, typed),
         )
 
-    def _new_key(self) -> int:
-        self.streams += 1
-        digest = hashlib.sha256(f"{self.seed} {self.streams}".encode()).digest()
-        return int.from_bytes(digest[:6])
+    def _new_key(self, call: Call) -> int:
+        """Counted by function, so that adding another kind of deviate leaves these alone."""
+        self.streams[call.function] += 1
+        return random_key(self.seed, f"{call.function} {self.streams[call.function]}")

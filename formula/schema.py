@@ -1,10 +1,11 @@
 """What training learned about a formula, as plain data. Fitting and predicting both read it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, product
+from itertools import accumulate, islice, product
+from typing import Generic, NamedTuple, TypeVar
 
 from tildefit.formula.contrasts import CONTRASTS
 from tildefit.formula.parser import parse_expression
@@ -15,6 +16,9 @@ from tildefit.runtime.limits import LEARNED_TEXT
 from tildefit.tables.columns import Level
 from tildefit.tables.levels import LevelIndex, spell
 from tildefit.tables.roles import Role
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 INTERCEPT = "(Intercept)"
 
@@ -41,7 +45,8 @@ class Variable:
     @property
     def size(self) -> int:
         """Its levels or its columns."""
-        return len(self.levels or self.suffixes or "1")
+        names = self.levels or self.suffixes
+        return len(names) if names else 1
 
     def width(self, all_levels: bool) -> int:
         return self.size - (self.levels is not None and not all_levels)
@@ -68,6 +73,26 @@ class Term:
     columns: range
 
 
+class Slots(NamedTuple, Generic[T]):
+    """Something for each expression of a formula. Flattened, they stand in this order."""
+
+    variables: Sequence[T]
+    offsets: Sequence[T]
+    response: T | None
+    weights: T | None
+
+    def flat(self) -> list[T]:
+        beside = (x for x in (self.response, self.weights) if x is not None)
+        return [*self.variables, *self.offsets, *beside]
+
+    def filled(self, values: Iterable[U]) -> "Slots[U]":
+        """The same shape around other values, which may stop before the response or the weights."""
+        remaining = iter(values)
+        variables, offsets = (tuple(islice(remaining, len(x))) for x in self[:2])
+        response, weights = (None if x is None else next(remaining, None) for x in self[2:])
+        return Slots(variables, offsets, response, weights)
+
+
 @dataclass(frozen=True)
 class Schema:
     formula: str
@@ -82,6 +107,10 @@ class Schema:
     weights: Variable | None = None
     one_hot: bool = False
     """Whether every factor takes all its levels in every term."""
+
+    @property
+    def slots(self) -> Slots[Variable]:
+        return Slots(self.variables, self.offsets, self.response, self.weights)
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -121,14 +150,23 @@ class Schema:
         """The expressions into which training wrote a few constants, such as `I(x / 18)`."""
         every = (self.response, *self.variables, *self.offsets)
         labels = ((x.label, parse_expression(x.expression, LEARNED_TEXT).label) for x in every if x)
-        return [now for typed, now in labels if now != typed and len(now) < 100]
+        return [
+            now
+            for typed, now in labels
+            if now != typed and len(now) < 100 and "suffixes" not in now
+        ]
 
     def inlined(self) -> str:
         """The formula term by term, with all that was learned written in."""
         typed = [variable.expression for variable in self.variables]
         # An operator outside any call would be read as joining terms.
         terms = [":".join(_enclosed(typed[i]) for i in term) for term in self.interactions]
-        right = ["0"] * (not self.intercept) + terms + [x.expression for x in self.offsets]
+        # R orders an interaction by where its variables first appear, even under a minus.
+        appearing = list(dict.fromkeys(i for term in self.interactions for i in term))
+        ordering = [" ".join(f"-{_enclosed(x)}" for x in typed)] * (appearing != sorted(appearing))
+        right = (
+            ordering + ["0"] * (not self.intercept) + terms + [x.expression for x in self.offsets]
+        )
         left = f"{self.response.expression} " if self.response else ""
         return f"{left}~ {' + '.join(right) or '1'}"
 

@@ -3,6 +3,7 @@
 Aggregates, knots and scales come from all the rows. Then incomplete rows go. Then levels are fixed.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,13 +12,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tildefit.formula.contrasts import MOST_POLYNOMIAL_LEVELS
-from tildefit.formula.design import Design
+from tildefit.formula.encoder import Encoder
 from tildefit.formula.evaluator import Expression, Functions, columns_of
 from tildefit.formula.frames import Frame, Gaps, Slot, evaluate
 from tildefit.formula.functions.kinds import NUMBERS
 from tildefit.formula.learning import Learner, function_table, named_constants, resolved
 from tildefit.formula.parser import parse_formula
-from tildefit.formula.schema import Schema, Variable
+from tildefit.formula.schema import Schema, Slots, Variable
 from tildefit.formula.syntax import Dot, Name, Node
 from tildefit.formula.terms import Terms, expand, is_offset
 from tildefit.runtime.errors import (
@@ -39,8 +40,6 @@ from tildefit.tables.levels import LevelIndex, as_factor, read_number, spell
 from tildefit.tables.plans import carry_out, together
 from tildefit.tables.table import Table
 
-WEIGHTS = "(weights)"  # the column that weights given as an array become
-
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
@@ -59,57 +58,62 @@ class Context:
 
 
 class Trained(NamedTuple):
-    design: Design
+    encoder: Encoder
     frames: Blocks[Frame]
     rows: int
     dropped: int
 
 
 def train(
-    text: str, table: Table, context: Context, weights: Any = None, one_hot: bool = False
+    text: str,
+    table: Table,
+    context: Context,
+    weights: str | None = None,
+    *,
+    one_hot: bool = False,
+    classes: bool = False,
 ) -> Trained:
-    limits, functions = context.limits, function_table(context.functions)
-    constants = named_constants(context.params, set(table.names))
-    resolve = partial(resolved, constants=constants, functions=functions)
-    left, right = parse_formula(text, limits)
-    beside = ([left] if left else []) + _weights_column(weights, table)
-    terms = expand(left, right, _dot(right, beside, table, resolve), limits)
-    typed = [*terms.variables, *terms.offsets, *beside]
-    nodes = [resolve(node) for node in typed]
-    _require_columns([*nodes, *map(resolve, terms.removed)], table)
+    """`weights` names a column. With `one_hot` there is no intercept, and no level is left out.
 
+    With `classes`, the response is a factor even if it is made of numbers.
+    """
+    limits, functions = context.limits, function_table(context.functions)
+    terms, typed, nodes = _bound(text, table, weights, context, functions)
     roles = {name: table.role(name) for name in columns_of(nodes)}
     no_rows, blocks = table.no_rows(roles), table.blocks(roles, context.threads)
     learner = Learner(functions, no_rows, context.seed)
-    nodes = carry_out(together(map(learner.learn, nodes, typed)), blocks)
-    slots = _compiled(typed, nodes, functions, weighted=weights is not None)
+    nodes = carry_out(together(map(learner.learn, nodes, typed.flat())), blocks)
+    slots = _compiled(typed, nodes, functions)
     with np.errstate(all="ignore"):
         kinds = [slot.expression(no_rows) for slot in slots]
-    widths = (len(kind.suffixes) if _is_dense(kind) else 1 for kind in kinds)
-    computed = sum(w for w, node in zip(widths, nodes, strict=True) if not isinstance(node, Name))
-    limits.check("memory", 8 * computed * table.rows, "the variables would take {}")
+    computed = (kind for kind, node in zip(kinds, nodes, strict=True) if not isinstance(node, Name))
+    width = sum(len(x.suffixes) if isinstance(x, Matrix) and _is_dense(x) else 1 for x in computed)
+    limits.check("memory", 8 * width * table.rows, "the variables would take {}")
 
-    count = len(terms.variables)
-    is_factor = [isinstance(kind, Factor | Times) for kind in kinds]
-    is_factor[:count] = [isinstance(kind, Factor | Times | Logical) for kind in kinds[:count]]
+    # A logical is a factor among the terms, and a number anywhere else.
+    is_factor = [
+        isinstance(kind, Factor | Times) or (isinstance(kind, Logical) and n < len(typed.variables))
+        for n, kind in enumerate(kinds)
+    ]
+    if classes and typed.response:
+        is_factor[typed.flat().index(typed.response)] = True
     frames = blocks.map(partial(evaluate, slots, is_factor))
     census = frames.reduce(partial(_Census.of, is_factor))
-    rows = _check_rows(census.gaps, table.rows, slots)
-    levels = iter(census.levels.parts)
-    variables = [
+    rows, levels = _check_rows(census.gaps, table.rows, slots), iter(census.levels.parts)
+    learned = typed.filled(
         _factor(slot, kind, next(levels), rows) if factor else _numeric(slot, kind)
         for slot, kind, factor in zip(slots, kinds, is_factor, strict=True)
-    ]
+    )
     schema = Schema(
-        text,
-        roles,
-        tuple(variables[:count]),
-        terms.terms,
-        terms.intercept and not one_hot,
-        tuple(variables[count : count + len(terms.offsets)]),
-        variables[-len(beside)] if left else None,
-        None if weights is None else variables[-1],
-        one_hot,
+        formula=text,
+        roles=roles,
+        variables=tuple(learned.variables),
+        interactions=terms.terms,
+        intercept=terms.intercept and not one_hot,
+        offsets=tuple(learned.offsets),
+        response=learned.response,
+        weights=learned.weights,
+        one_hot=one_hot,
     )
     _check_size(schema, terms, limits)
     for remark in dict.fromkeys(
@@ -118,22 +122,31 @@ def train(
         warn(remark)
     if census.gaps.missing:
         warn(f"dropped {census.gaps.described()}", MissingValueWarning)
-    return Trained(
-        Design(schema, context.functions, limits, slots), frames, rows, table.rows - rows
-    )
+    encoder = Encoder(schema, context.functions, limits, slots)
+    return Trained(encoder, frames, rows, table.rows - rows)
 
 
-def _weights_column(weights: Any, table: Table) -> list[Node]:
-    if weights is None:
-        return []
-    if not isinstance(weights, str):
-        table.add(WEIGHTS, weights)
-        weights = WEIGHTS
+def _bound(
+    text: str, table: Table, weights: str | None, context: Context, functions: Functions
+) -> tuple[Terms, Slots[Node], list[Node]]:
+    """The terms, their expressions as typed, and those again with only columns left as names."""
+    constants = named_constants(context.params, set(table.names))
+    resolve = partial(resolved, constants=constants, functions=functions)
+    left, right = parse_formula(text, context.limits)
+    beside = Slots((), (), left, None if weights is None else _weights_column(weights, table))
+    terms = expand(left, right, _dot(right, beside.flat(), table, resolve), context.limits)
+    typed = beside._replace(variables=terms.variables, offsets=terms.offsets)
+    nodes = [resolve(node) for node in typed.flat()]
+    _require_columns([*nodes, *map(resolve, terms.removed)], table)
+    return terms, typed, nodes
+
+
+def _weights_column(weights: str, table: Table) -> Node:
     try:
         table.require(weights)
     except DataError as error:
         raise DataError(f"weights: {error.message}", column=weights) from None
-    return [Name(Span(f"weights={weights}", 8, 8 + len(weights)), weights)]
+    return Name(Span(f"weights={weights}", 8, 8 + len(weights)), weights)
 
 
 def _dot(
@@ -154,12 +167,10 @@ def _require_columns(nodes: Sequence[Node], table: Table) -> None:
             raise error.at(name.span) from None
 
 
-def _compiled(
-    typed: Sequence[Node], nodes: Sequence[Node], functions: Functions, weighted: bool
-) -> list[Slot]:
+def _compiled(typed: Slots[Node], nodes: Sequence[Node], functions: Functions) -> list[Slot]:
     slots = []
-    for number, (original, node) in enumerate(zip(typed, nodes, strict=True), 1):
-        kind = NUMBERS if weighted and number == len(nodes) else None
+    for original, node in zip(typed.flat(), nodes, strict=True):
+        kind = NUMBERS if original is typed.weights else None
         slots.append(Slot(original.label, Expression(node, functions, kind, "weighting")))
         if slots[-1].expression.is_constant():
             raise FormulaError(
@@ -223,7 +234,12 @@ def _factor(slot: Slot, kind: Column, counts: LevelCounts, rows: int) -> Variabl
     if len(levels) == 1:
         raise refuse(f"{label} has only one level, {spell(levels[0])!r}, in the rows that are used")
     factor = as_factor(kind)
-    if column and factor.ranks is None and (doubt := _doubt(label, levels, rows, kind)):
+    if (
+        column
+        and isinstance(kind, Factor | Times)
+        and factor.ranks is None
+        and (doubt := _doubt(label, levels, rows, kind))
+    ):
         raise refuse(f"{doubt}; F({label}) makes it a factor all the same")
 
     contrast = factor.contrast or ("poly" if factor.ordered else "treatment")
@@ -259,8 +275,16 @@ def _doubt(label: str, levels: Sequence[Level], rows: int, kind: Column) -> str 
 
 
 def _check_size(schema: Schema, terms: Terms, limits: Limits) -> None:
+    products = 0
     for term in schema.terms:
         span = terms.variables[term.variables[-1]].span
+        sizes = [
+            x.size for i in term.variables if (x := schema.variables[i]).suffixes and not x.sparse
+        ]
+        products += math.prod(sizes)
+        limits.check(
+            "terms", products, "there are {} terms, counting each column of a matrix", span
+        )
         limits.check(
             "columns", term.columns.stop, f"with {term.label[:200]} there are {{}} columns", span
         )

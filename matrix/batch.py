@@ -1,13 +1,13 @@
 """What a fitter is given: blocks of a design matrix, each with what goes beside its rows."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from tildefit.matrix.block import Block
 from tildefit.matrix.column_map import ColumnMap
-from tildefit.runtime.arrays import Floats, Ints
+from tildefit.runtime.arrays import Floats, Ints, Mask
 from tildefit.tables.blocks import Blocks
 
 
@@ -68,6 +68,25 @@ class Encoded:
     def width(self) -> int:
         return self.columns.shape[1]
 
+    @cached_property
+    def empty(self) -> Block:
+        """A block with no rows, which shows the parts that every block has."""
+        return self.batches.first(_no_rows)
+
+    def level_columns(self) -> Mask:
+        """Which columns stand for levels of factors alone."""
+        of_z = np.zeros(self.empty.width)
+        for part, offset in zip(self.empty.coded, self.empty.offsets, strict=False):
+            of_z[offset : offset + part.size] = part.values is None
+        result = self.columns.squared().transposed_times(of_z) > 0
+        result[: self.intercept] = False
+        return result
+
+    def dense_columns(self) -> Ints:
+        """The column of X that each dense column of Z is."""
+        own = self.columns.sources < len(self.empty.dense)
+        return self.columns.targets[own][np.argsort(self.columns.sources[own])]
+
     def is_small(self) -> bool:
         """Whether it is quicker to multiply it out than to load the kernels."""
         cells = self.rows * self.columns.shape[0]
@@ -76,6 +95,10 @@ class Encoded:
     def written_out(self) -> "Encoded":
         batches = self.batches.map(partial(_written_out, self.columns.toarray()))
         return replace(self, batches=batches, columns=ColumnMap.identity(self.width))
+
+
+def _no_rows(batch: Batch) -> Block:
+    return batch.z.take(slice(0, 0))
 
 
 def _written_out(columns: Floats, batch: Batch) -> Batch:

@@ -13,11 +13,12 @@ costs the same whether a factor has 3 levels or 300, and whatever its contrasts 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tildefit.matrix import kernels
+from tildefit.matrix.gram import Gram, Tile
 from tildefit.runtime.arrays import Codes, Floats, Ints
 
 if TYPE_CHECKING:
@@ -41,37 +42,6 @@ class Coded(NamedTuple):
         out = np.zeros(self.size)
         kernels.add_level_sums(self.codes, weights, out)
         return out
-
-
-class Tile(NamedTuple):
-    """A piece of a symmetric matrix, on or below the diagonal. A vector lies along the diagonal."""
-
-    row: int
-    column: int
-    values: Floats
-
-
-@dataclass(frozen=True)
-class Gram:
-    """Zᵀ W Z, as the tiles that can differ from zero."""
-
-    tiles: list[Tile]
-
-    def merge(self, other: Self) -> Self:
-        for ours, theirs in zip(self.tiles, other.tiles, strict=True):
-            np.add(ours.values, theirs.values, out=ours.values)
-        return self
-
-    def half(self, size: int) -> Floats:
-        """A matrix which, added to its transpose, gives Zᵀ W Z."""
-        result = np.zeros((size, size))
-        for row, column, values in self.tiles:
-            if values.ndim == 1:
-                np.fill_diagonal(result[row : row + len(values), column:], values / 2)
-            else:
-                place = result[row : row + values.shape[0], column : column + values.shape[1]]
-                np.multiply(values, 0.5 if row == column else 1.0, out=place)
-        return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +69,29 @@ class Block:
         coded = (Coded(c[rows], size, v if v is None else v[rows]) for c, size, v in self.coded)
         return Block(dense, tuple(coded), None if self.sparse is None else self.sparse[rows])
 
+    def absolute(self) -> "Block":
+        coded = (Coded(c, size, v if v is None else np.abs(v)) for c, size, v in self.coded)
+        sparse: Any = self.sparse
+        return Block(np.abs(self.dense), tuple(coded), sparse if sparse is None else abs(sparse))
+
+    def beyond_dense(self) -> "csr_array":
+        """The coded and sparse parts as one CSR matrix."""
+        from scipy.sparse import csr_array, hstack
+
+        count, first = len(self.coded), len(self.dense)
+        if not count and self.sparse is not None:
+            return self.sparse
+        columns, values = np.empty((self.rows, count), np.int32), np.empty((self.rows, count))
+        for number, (codes, _, own) in enumerate(self.coded):
+            columns[:, number] = codes + np.uint32(self.offsets[number] - first)
+            values[:, number] = 1 if own is None else own
+        starts, shape = (
+            np.arange(self.rows + 1, dtype=np.int32) * count,
+            (self.rows, self.offsets[-1] - first),
+        )
+        coded: csr_array = csr_array((values.ravel(), columns.ravel(), starts), shape)
+        return coded if self.sparse is None else csr_array(hstack([coded, self.sparse], "csr"))
+
     def preceded_by(self, columns: Floats) -> "Block":
         return replace(self, dense=np.concatenate([columns, self.dense]))
 
@@ -119,39 +112,41 @@ class Block:
             pieces.append(vector @ self.sparse)
         return np.concatenate(pieces)
 
+    def squares(self, weights: Floats) -> Floats:
+        """The diagonal of Zᵀ diag(weights) Z."""
+        pieces = [np.einsum("ji,ji,i->j", self.dense, self.dense, weights)]
+        pieces += [part.sums(part.weighted(part.weighted(weights))) for part in self.coded]
+        if self.sparse is not None:
+            pieces.append(weights @ self.sparse.power(2))
+        return np.concatenate(pieces)
+
     def gram(self, weights: Floats) -> Gram:
         """Zᵀ diag(weights) Z, for weights that are not negative."""
-        tiles = [Tile(0, 0, _dense_gram(self.dense, weights))]
+        width = len(self.dense)
+        gram = Gram([Tile(0, 0, _dense_gram(self.dense, weights))] if width else [], [])
         for number, (part, offset) in enumerate(zip(self.coded, self.offsets, strict=False)):
             weighted = part.weighted(weights)
-            tiles.append(Tile(offset, offset, part.sums(part.weighted(weighted))))
-            if len(self.dense):
-                sums = np.zeros((len(self.dense), part.size))
+            gram.tiles.append(Tile(offset, offset, part.sums(part.weighted(weighted))))
+            if width:
+                sums = np.zeros((width, part.size))
                 kernels.add_dense_sums(part.codes, weighted, self.dense, sums)
-                tiles.append(Tile(offset, 0, sums.T))
+                gram.tiles.append(Tile(offset, 0, sums.T))
             for other, column in zip(self.coded[:number], self.offsets, strict=False):
-                table = np.zeros((part.size, other.size))
-                kernels.add_cross_table(part.codes, other.codes, other.weighted(weighted), table)
-                tiles.append(Tile(offset, column, table))
+                shape, products = (part.size, other.size), other.weighted(weighted)
+                gram.add_cross((offset, column), shape, part.codes, other.codes, products)
         if self.sparse is not None:
-            tiles += self._sparse_tiles(self.sparse, weights)
-        return Gram(tiles)
+            self._add_sparse_tiles(gram, self.sparse, weights)
+        return gram
 
-    def _sparse_tiles(self, sparse: "csr_array", weights: Floats) -> list[Tile]:
+    def _add_sparse_tiles(self, gram: Gram, sparse: "csr_array", weights: Floats) -> None:
         offset, width, lengths = self.offsets[-1], sparse.shape[1], np.diff(sparse.indptr)
-        columns, lower = sparse.indices.astype(np.uint32), np.zeros((width, width))
-        kernels.add_sparse_gram(sparse.indptr.astype(np.intp), columns, sparse.data, weights, lower)
-        tiles = [
-            Tile(offset, offset, lower + np.tril(lower, -1).T),
-            Tile(offset, 0, sparse.T @ (self.dense * weights).T),
-        ]
+        gram.tiles.append(Tile(offset, offset, sparse_gram(sparse, weights)))
+        if len(self.dense):
+            gram.tiles.append(Tile(offset, 0, sparse.T @ (self.dense * weights).T))
         for part, column in zip(self.coded, self.offsets, strict=False):
-            table, products = np.zeros((width, part.size)), part.weighted(weights).repeat(lengths)
-            kernels.add_cross_table(
-                columns, part.codes.repeat(lengths), products * sparse.data, table
-            )
-            tiles.append(Tile(offset, column, table))
-        return [tile for tile in tiles if tile.values.size]
+            products = part.weighted(weights).repeat(lengths) * sparse.data
+            codes = sparse.indices.astype(np.uint32), part.codes.repeat(lengths)
+            gram.add_cross((offset, column), (width, part.size), *codes, products)
 
     def transposed(self) -> Floats:
         """Zᵀ, written out."""
@@ -163,6 +158,20 @@ class Block:
         if self.sparse is not None:
             result[self.offsets[-1] :] = self.sparse.toarray().T
         return result
+
+
+def csr_parts(sparse: "csr_array") -> tuple[Ints, Codes, Floats]:
+    """A CSR matrix in the one set of types that the kernels are compiled for."""
+    columns = sparse.indices.astype(np.int32, copy=False).view(np.uint32)
+    return sparse.indptr.astype(np.intp), columns, sparse.data
+
+
+def sparse_gram(sparse: "csr_array", weights: Floats, rows: slice = slice(0, None)) -> Floats:
+    """Sᵀ diag(weights) S over some rows of S, which must not repeat a column within a row."""
+    starts, columns, values = csr_parts(sparse)
+    half = np.zeros((sparse.shape[1], sparse.shape[1]))
+    kernels.add_sparse_gram(starts[rows.start :], columns, values, weights[rows], half)
+    return half + half.T
 
 
 def _dense_gram(dense: Floats, weights: Floats) -> Floats:

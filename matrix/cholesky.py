@@ -26,28 +26,31 @@ class Orthonormal(NamedTuple):
     """For every column, the norm of what the earlier ones leave of it."""
 
 
-def orthonormalise(gram: Floats, floors: Floats) -> Orthonormal:
-    """A column is doubtful too if its remainder is no more than its floor."""
+def orthonormalise(
+    gram: Floats, floors: Floats, norms: Floats | None = None, amplified: float = _MOST_AMPLIFIED
+) -> Orthonormal:
+    """A column is doubtful too if its remainder is no more than its floor.
+
+    `norms` are the sizes that rounding is relative to, if something was subtracted from the Gram.
+    """
     from scipy.linalg import lapack
 
-    size, norms = len(gram), np.sqrt(gram.diagonal())
+    size, norms = len(gram), np.sqrt(gram.diagonal()) if norms is None else norms
     if not size:
-        return _one_by_one(gram, floors, norms)
+        return _one_by_one(gram, floors, norms, amplified)
     scaled = gram / norms
     scaled /= norms[:, None]
     factor, failed = lapack.dpotrf(scaled.T, lower=False)
     if not failed:
         remainders = factor.diagonal() * norms
         root = lapack.dtrtri(factor, lower=False, overwrite_c=True)[0].T
-        if (np.einsum("ij,ij->i", root, root) < _MOST_AMPLIFIED).all() and (
-            remainders > floors
-        ).all():
+        if (np.einsum("ij,ij->i", root, root) < amplified).all() and (remainders > floors).all():
             root /= norms
             return Orthonormal(np.arange(size), root, np.arange(0), np.empty((0, size)), remainders)
-    return _one_by_one(scaled, floors, norms)
+    return _one_by_one(scaled, floors, norms, amplified)
 
 
-def _one_by_one(scaled: Floats, floors: Floats, norms: Floats) -> Orthonormal:
+def _one_by_one(scaled: Floats, floors: Floats, norms: Floats, amplified: float) -> Orthonormal:
     """Gram-Schmidt on the combinations, a panel at a time so that BLAS does most of it."""
     size = len(scaled)
     rows, kept, remainders = np.eye(size), np.zeros(size, dtype=bool), np.zeros(size)
@@ -58,7 +61,7 @@ def _one_by_one(scaled: Floats, floors: Floats, norms: Floats) -> Orthonormal:
         inner = panel @ scaled[:stop, :stop] @ panel.T
         for j, row in enumerate(panel):
             remainder = remainders[start + j] = np.sqrt(max(inner[j, j], 0.0))
-            stable = remainder**2 * _MOST_AMPLIFIED > row @ row
+            stable = remainder**2 * amplified > row @ row
             if stable and remainder * norms[start + j] > floors[start + j]:
                 kept[start + j] = True
                 row /= remainder

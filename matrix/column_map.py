@@ -1,12 +1,12 @@
 """T in X = Z T: how the columns of the design matrix are made from those of a block."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tildefit.matrix.block import Gram
+from tildefit.matrix.gram import Gram
 from tildefit.runtime.arrays import Floats, Ints
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ class ColumnMap:
 
     def preceded_by(self, count: int) -> "ColumnMap":
         """The map for blocks with `count` more columns in front, which come first in X too."""
+        if not count:
+            return self
         new = np.arange(count)
         return ColumnMap(
             np.append(new, self.sources + count),
@@ -54,6 +56,18 @@ class ColumnMap:
             np.append(np.ones(count), self.values),
             (self.shape[0] + count, self.shape[1] + count),
         )
+
+    def restricted(self, targets: Ints) -> "ColumnMap":
+        """The map to only these columns of X, in this order."""
+        places = np.full(self.shape[1], -1)
+        places[targets] = np.arange(len(targets))
+        kept = (moved := places[self.targets]) >= 0
+        shape = self.shape[0], len(targets)
+        return ColumnMap(self.sources[kept], moved[kept], self.values[kept], shape)
+
+    def squared(self) -> "ColumnMap":
+        """Maps sums of squares, since the sources of a column are never non-zero together."""
+        return replace(self, values=self.values**2)
 
     def toarray(self) -> Floats:
         result = np.zeros(self.shape)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tildefit.matrix import kernels
 from tildefit.matrix.batch import Batch, Encoded
-from tildefit.matrix.block import Block
+from tildefit.matrix.block import Block, csr_parts
 from tildefit.runtime.arrays import Ints
 from tildefit.runtime.limits import Limits
 from tildefit.tables.blocks import Blocks
@@ -32,14 +32,15 @@ def to_csr(encoded: Encoded, limits: Limits) -> "csr_array":
     values, columns = np.empty(sum(counts)), np.empty(sum(counts), index)
     starts = np.zeros(shape[0] + 1, index)
     order, in_order = _order_of_parts(blocks[0], mapping)
-    table = mapping.indptr.astype(np.intp), mapping.indices.astype(np.int32), mapping.data
+    map_starts, map_columns, map_values = csr_parts(mapping)
+    table = map_starts, np.append(map_columns, np.uint32(0)), np.append(map_values, 0.0)
 
-    def fill(job: tuple[Block, int, Ints]) -> None:
-        z, position, ends = job
-        kernels.fill_rows(*_parts(z, order), *table, position, ends, columns, values)
+    def fill(job: tuple[Block, tuple[int, int], Ints]) -> None:
+        z, span, ends = job
+        kernels.fill_rows(*_parts(z, order), *table, span, ends, columns, values)
 
     ends = np.split(starts[1:], np.cumsum([z.rows for z in blocks])[:-1])
-    jobs = list(zip(blocks, accumulate(counts, initial=0), ends, strict=False))
+    jobs = list(zip(blocks, pairwise(accumulate(counts, initial=0)), ends, strict=True))
     Blocks(jobs, encoded.batches.threads).map(fill)
     result: csr_array = sparse.csr_array((values, columns, starts), shape)
     if in_order:

@@ -4,7 +4,9 @@ import difflib
 import sys
 import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple, Self, TypeVar
 
 T = TypeVar("T")
@@ -101,8 +103,23 @@ class ConvergenceWarning(TildefitWarning):
     """Some estimates are unreliable: the fit did not converge, or the data are separated."""
 
 
+_is_quiet = ContextVar("tildefit_is_quiet", default=False)
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """For work that repeats what was warned of already. Other threads are not affected."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
 def warn(message: str, category: type[TildefitWarning] = TildefitWarning) -> None:
     """Warn from the line of the user's own code that led here."""
+    if _is_quiet.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "tildefit":
         frame, level = frame.f_back, level + 1

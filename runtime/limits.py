@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 
 from tildefit.runtime.errors import LimitError, OptionError, Span
+from tildefit.runtime.options import refuse_unknown
 
 _DEEPEST = 100  # deeper formulas would exhaust Python's own stack
 
@@ -50,5 +51,6 @@ def _gibibytes(amount: float) -> str:
     return f"{min(amount, 1e300) / 2**30:,.3g} GiB"
 
 
+Limits.__init__ = refuse_unknown(Limits.__init__)  # type: ignore[method-assign]
 DEFAULT_LIMITS = Limits()
 LEARNED_TEXT = Limits(length=50_000_000, nesting=_DEEPEST)  # learned constants lengthen a formula

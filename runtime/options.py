@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from numbers import Integral, Real
 from typing import ParamSpec, TypeVar
@@ -12,6 +12,14 @@ from tildefit.runtime.errors import OptionError, suggestion
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_R_NAMES = {"type": "scale", "alpha": "l1_ratio", "lambda": "penalty", "nstart": "starts"}
+
+
+def require_known(owner: str, given: Iterable[str], known: Collection[str]) -> None:
+    if name := min(set(given) - set(known), default=None):
+        hint = suggestion(_R_NAMES.get(name, name), known)
+        raise OptionError(f"{owner}() has no option {name!r}{hint}")
+
 
 def refuse_unknown(function: Callable[P, R]) -> Callable[P, R]:
     """Make a misspelt keyword an `OptionError` that offers the nearest, and not a `TypeError`."""
@@ -19,10 +27,7 @@ def refuse_unknown(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def checked(*args: P.args, **options: P.kwargs) -> R:
-        for name in sorted(options.keys() - known):
-            raise OptionError(
-                f"{function.__name__}() has no option {name!r}{suggestion(name, known)}"
-            )
+        require_known(function.__qualname__.removesuffix(".__init__"), options, known)
         return function(*args, **options)
 
     return checked
@@ -32,6 +37,12 @@ def whole_number(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise OptionError(f"{name} must be a whole number, {least} or more, not {value!r}")
     return int(value)
+
+
+def between(name: str, value: object, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise OptionError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+    return float(value)
 
 
 def positive(name: str, value: object) -> float:

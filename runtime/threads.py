@@ -58,6 +58,12 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _give_up_control() -> None:
+    """threadpoolctl ignores every other thread until the one that set a limit leaves a `with`."""
+    with _blas().limit(limits=None):
+        pass
+
+
 class _BlasGuard:
     """BLAS's limit is global, so the first to enter sets it and the last to leave restores it."""
 
@@ -71,6 +77,7 @@ class _BlasGuard:
         with self.lock:
             if not self.holders:
                 self.limit = _blas().limit(limits=1)
+                _give_up_control()
             self.holders += 1
         try:
             yield
@@ -78,7 +85,11 @@ class _BlasGuard:
             with self.lock:
                 self.holders -= 1
                 if not self.holders:
-                    self.limit.restore_original_limits()
+                    self.restore()
+
+    def restore(self) -> None:
+        self.limit.restore_original_limits()
+        _give_up_control()
 
 
 _guard = _BlasGuard()
@@ -99,7 +110,7 @@ def _start_afresh() -> None:
     global _guard
     _pool.cache_clear()
     if _guard.holders:
-        _guard.limit.restore_original_limits()
+        _guard.restore()
     _guard = _BlasGuard()
 
 

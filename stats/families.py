@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import OptionError, choose
+from tildefit.runtime.options import positive
 from tildefit.stats.links import Link, link_named
 
 _TINY = 1e-300
@@ -48,6 +49,10 @@ class Family:
     default_link: ClassVar[str]
     has_dispersion: ClassVar[bool] = True
     """Whether the dispersion is estimated. If not, it is 1."""
+    canonical_link: ClassVar[str | None] = None
+    """The link whose slope is the variance itself, if there is one."""
+    is_share: ClassVar[bool] = False
+    """Whether the response is a share of successes."""
     counts: ClassVar[bool] = False
     """Whether its likelihood is that of whole numbers."""
 
@@ -55,14 +60,24 @@ class Family:
     def support(self) -> Support:
         return Support("any number")
 
+    @property
+    def parameters(self) -> int:
+        """Those that are estimated besides the coefficients."""
+        return int(self.has_dispersion)
+
     def variance(self, mu: Floats) -> Floats:
         raise NotImplementedError
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         raise NotImplementedError
 
-    def starting_mean(self, y: Floats, weights: Floats | None) -> Floats:
-        return y
+    def deviance(self, y: Floats, mu: Floats, weights: Floats | None) -> float:
+        units = self.unit_deviance(y, mu)
+        return float(units.sum() if weights is None else np.dot(weights, units))
+
+    def starting_mean(self, y: Floats, weights: Floats | None, mean: float) -> Floats:
+        """The response, nudged away from the edge of the support."""
+        return np.maximum(y, mean / 20 or 0.1) if self.support.low == 0 else y
 
     def constant(self, y: Floats, weights: Floats, trials: Floats | None) -> float:
         """The part of -2 log likelihood that the fit does not change."""
@@ -75,7 +90,7 @@ class Family:
 @dataclass(frozen=True)
 class Gaussian(Family):
     name = "gaussian"
-    default_link = "identity"
+    default_link = canonical_link = "identity"
 
     def variance(self, mu: Floats) -> Floats:
         return np.ones_like(mu)
@@ -93,7 +108,8 @@ class Gaussian(Family):
 @dataclass(frozen=True)
 class QuasiBinomial(Family):
     name = "quasibinomial"
-    default_link = "logit"
+    default_link = canonical_link = "logit"
+    is_share = True
 
     @property
     def support(self) -> Support:
@@ -103,11 +119,19 @@ class QuasiBinomial(Family):
         return mu * (1 - mu)
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
-        if np.dot(y, 1 - y) == 0:  # all 0 or 1, which needs only one logarithm
-            return -2 * np.log(np.abs(1 - y - mu))
-        return 2 * (_log_ratio(y, mu) + _log_ratio(1 - y, 1 - mu))
+        return 2 * (y * _log1p((y - mu) / mu) + (1 - y) * _log1p((mu - y) / (1 - mu)))
 
-    def starting_mean(self, y: Floats, weights: Floats | None) -> Floats:
+    def deviance(self, y: Floats, mu: Floats, weights: Floats | None) -> float:
+        if np.dot(y, failures := 1 - y) != 0:
+            return super().deviance(y, mu, weights)
+        chances = np.abs(failures - mu)
+        if weights is not None:
+            return -2 * float(np.dot(weights, np.log(chances)))
+        # No chance is below 1e-16, so sixteen can share one logarithm.
+        grouped, rest = chances[len(y) % 16 :].reshape(16, -1), chances[: len(y) % 16]
+        return -2 * float(np.log(grouped.prod(axis=0)).sum() + np.log(rest).sum())
+
+    def starting_mean(self, y: Floats, weights: Floats | None, mean: float) -> Floats:
         return (y + 0.5) / 2 if weights is None else (weights * y + 0.5) / (weights + 1)
 
 
@@ -121,8 +145,8 @@ class Binomial(QuasiBinomial):
         mixed = np.flatnonzero((y > 0) & (y < 1) & (weights > 0))
         y, weights = y[mixed], weights[mixed]
         trials = weights if trials is None else trials[mixed]
-        ways = -np.log1p(trials) - special.betaln(trials * y + 1, trials * (1 - y) + 1)
-        return -2 * float(weights @ (ways / trials - special.entr(y) - special.entr(1 - y)))
+        best = _stirling(trials) - _stirling(trials * y) - _stirling(trials * (1 - y))
+        return -2 * float(weights @ (best / trials))
 
     def minus_two_log_likelihood(self, deviance: float, totals: Totals) -> float:
         return deviance + totals.constant
@@ -132,6 +156,7 @@ class Binomial(QuasiBinomial):
 class QuasiPoisson(Family):
     name = "quasipoisson"
     default_link = "log"
+    canonical_link: ClassVar[str | None] = "log"
 
     @property
     def support(self) -> Support:
@@ -143,8 +168,8 @@ class QuasiPoisson(Family):
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         return 2 * (_log_ratio(y, mu) - (y - mu))
 
-    def starting_mean(self, y: Floats, weights: Floats | None) -> Floats:
-        return y + 0.1
+    def starting_mean(self, y: Floats, weights: Floats | None, mean: float) -> Floats:
+        return y + 0.1 * (min(mean, 1) or 1)
 
 
 @dataclass(frozen=True)
@@ -155,10 +180,35 @@ class Poisson(QuasiPoisson):
 
     def constant(self, y: Floats, weights: Floats, trials: Floats | None) -> float:
         y, weights = tallied(y, weights)
-        return 2 * float(weights @ (special.gammaln(y + 1) + y - special.xlogy(y, y)))
+        return 2 * float(weights @ _stirling(y))
 
     def minus_two_log_likelihood(self, deviance: float, totals: Totals) -> float:
         return deviance + totals.constant
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    theta: float = math.inf
+    """The shape. The variance is mu + mu² / theta."""
+    is_estimated: bool = True
+
+    name = "negative_binomial"
+    canonical_link = None
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu + mu**2 / self.theta
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        return 2 * (_log_ratio(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta)))
+
+    def constant(self, y: Floats, weights: Floats, trials: Floats | None) -> float:
+        y, weights = tallied(y, weights)
+        best = _stirling(y + self.theta) - _stirling(self.theta) - _stirling(y)
+        return -2 * float(weights @ (best - np.log1p(y / self.theta)))
+
+    @property
+    def parameters(self) -> int:
+        return int(self.is_estimated)
 
 
 @dataclass(frozen=True)
@@ -184,10 +234,7 @@ class Gamma(Family):
         if deviance <= 0:
             return -math.inf
         shape = totals.weight / deviance
-        if shape < 1e4:
-            normaliser = math.lgamma(shape) - shape * (math.log(shape) - 1)
-        else:  # the same by Stirling's series, where those terms would cancel
-            normaliser = math.log(2 * math.pi / shape) / 2 + 1 / (12 * shape)
+        normaliser = float(_stirling(shape)) - math.log(shape)
         return totals.weight * (1 + 2 * normaliser) + totals.constant
 
 
@@ -248,9 +295,23 @@ def _log(x: float) -> float:
     return math.log(x) if x > 0 else -math.inf
 
 
+def _log1p(x: Floats) -> Floats:
+    """Finite at -1, where it is multiplied by 0."""
+    return np.log1p(np.maximum(x, 2.0**-53 - 1))
+
+
 def _log_ratio(y: Floats, mu: Floats) -> Floats:
     """y log(y / mu), and 0 at y = 0. SciPy's xlogy is not vectorised."""
+    if y.max(initial=0) > 1e6:  # the rounding of the ratio would show
+        return y * _log1p((y - mu) / mu)
     return y * np.log(np.maximum(y / mu, _TINY))
+
+
+def _stirling(x: Any) -> Any:
+    """log(x!) - x log(x) + x, by Stirling's series where those terms would cancel."""
+    large = np.maximum(x, 1e3)
+    series = np.log(2 * np.pi * large) / 2 + (1 - 1 / (30 * large**2)) / (12 * large)
+    return np.where(x < 1e3, special.gammaln(x + 1) - special.xlogy(x, x) + x, series)
 
 
 def tallied(y: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -272,19 +333,30 @@ FAMILIES: dict[str, type[Family]] = {
         QuasiBinomial,
         QuasiPoisson,
         Tweedie,
+        NegativeBinomial,
     )
 }
 _R_SPELLINGS = {"Gamma": "gamma", "inverse.gaussian": "inverse_gaussian"}
 
 
-def family_named(name: object, link: object = None, power: float | None = None) -> Family:
-    family = choose("family", _R_SPELLINGS.get(str(name), name), FAMILIES)
+def family_named(
+    name: object, link: object = None, power: float | None = None, theta: float | None = None
+) -> Family:
+    choose("family", name := _R_SPELLINGS.get(str(name), name), {**FAMILIES, "multinomial": Family})
+    family = FAMILIES[str(name)]
     chosen = link_named(family.default_link if link is None else link)
+    for option, value, owner in ("power", power, Tweedie), ("theta", theta, NegativeBinomial):
+        if value is not None and family is not owner:
+            raise OptionError(f"{option}= is for the {owner.name} family, not {family.name}")
+    if theta is not None:
+        return NegativeBinomial(chosen, positive("theta", theta), is_estimated=False)
     if family is not Tweedie:
-        if power is not None:
-            raise OptionError(f"power= is for the tweedie family, not {family.name}")
         return family(chosen)
-    if not isinstance(power, Real) or not (power == 0 or 1 <= float(power) < math.inf):
+    if (
+        isinstance(power, bool)
+        or not isinstance(power, Real)
+        or not (power == 0 or 1 <= float(power) < math.inf)
+    ):
         raise OptionError(
             f"the tweedie family needs power=, 0 or at least 1, not {power!r};"
             " between 1 and 2 suits amounts that can be zero"

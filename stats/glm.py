@@ -1,6 +1,7 @@
 """A generalised linear model, from encoded blocks to a bare solution."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,13 +10,20 @@ import numpy as np
 from tildefit.matrix.batch import Batch, Encoded
 from tildefit.matrix.block import Block
 from tildefit.matrix.column_map import ColumnMap
+from tildefit.matrix.covariance import Covariance
 from tildefit.runtime.arrays import Floats, Mask
-from tildefit.runtime.errors import FitError
-from tildefit.stats.families import Family, Gaussian
-from tildefit.stats.newton import Optimum, Scoring, Stopping
-from tildefit.stats.normal_equations import NormalEquations
-from tildefit.stats.response import Response
+from tildefit.runtime.errors import FitError, OptionError
+from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
+from tildefit.stats import solvers
+from tildefit.stats.families import Family, Gaussian, NegativeBinomial, Poisson
+from tildefit.stats.general_equations import GeneralEquations
+from tildefit.stats.negative_binomial import estimate_theta
+from tildefit.stats.newton import Minimiser, Optimum, Stopping, runaway_columns
+from tildefit.stats.normal_equations import NormalEquations, Solved
+from tildefit.stats.penalties import Grid, Penalty, descend_path
+from tildefit.stats.response import Response, prepared
 from tildefit.stats.sample_start import from_a_sample
+from tildefit.stats.working import Scalar
 from tildefit.tables.blocks import Sums
 
 
@@ -23,87 +31,157 @@ from tildefit.tables.blocks import Sums
 class Solution:
     family: Family
     coefficients: Floats
-    """With 0 for an aliased column."""
     aliased: Mask
+    """The columns with no coefficient of their own to report."""
     probe: Floats
     """Orthogonal to every row whose prediction the data determine."""
-    covariance_root: Floats
-    """R such that the covariance is the dispersion times Rᵀ R."""
+    covariance: Covariance | None
+    """For a dispersion of 1. There is none under a penalty, or from the iterative solver."""
     separated: Mask
-    rows: int
-    """Those with a weight above 0."""
+    response: Response
     deviance: float
     null_deviance: float
     pearson: float
-    log_likelihood: float
     iterations: int
     converged: bool
+    penalty: Penalty | None = None
+    theta_std_err: float = math.nan
+
+    @property
+    def rows(self) -> int:
+        """Those with a weight above 0."""
+        return int(self.response.totals.rows)
+
+    @property
+    def is_iterative(self) -> bool:
+        return self.covariance is None and self.penalty is None
 
     @property
     def rank(self) -> int:
-        return int(np.count_nonzero(~self.aliased))
+        """The iterative solver only bounds it from above. Under a penalty, count the non-zeros."""
+        return int(
+            np.count_nonzero(self.coefficients if self.covariance is None else ~self.aliased)
+        )
 
     @property
     def df_residual(self) -> int:
-        return self.rows - self.rank
+        return max(self.rows - self.rank, 0)
 
     @property
     def dispersion(self) -> float:
         if not self.family.has_dispersion:
             return 1.0
-        return self.pearson / self.df_residual if self.df_residual > 0 else math.nan
+        return self.pearson / self.df_residual if self.df_residual else math.nan
 
     @property
-    def parameters(self) -> int:
-        return self.rank + self.family.has_dispersion
+    def std_err(self) -> Floats:
+        if self.covariance is None:
+            return np.full(len(self.coefficients), np.nan)
+        return np.sqrt(self.dispersion * np.maximum(self.covariance.diagonal, 0))
+
+    @property
+    def log_likelihood(self) -> float:
+        if self.response.fractional:
+            return math.nan
+        return -self.family.minus_two_log_likelihood(self.deviance, self.response.totals) / 2
+
+    @property
+    def parameters(self) -> float:
+        return math.nan if self.penalty else self.rank + self.family.parameters
 
 
-def fit_glm(encoded: Encoded, family: Family, response: Response, stopping: Stopping) -> Solution:
+def fit_glm(
+    encoded: Encoded, family: Family, label: str, stopping: Stopping, limits: Limits
+) -> Solution:
+    """`label` is the response's name, for messages."""
+    has_shape = isinstance(family, NegativeBinomial) and family.is_estimated
+    given, first = encoded, Poisson(family.link) if has_shape else family
+    encoded, response = prepared(given, first, label, family.name)
     if encoded.is_small():
         encoded = encoded.written_out()
-    equations, optimum = _minimise(encoded, family, response, stopping)
-    separated = np.zeros(encoded.width, dtype=bool)
-    if runaway := optimum.runaway:
-        # These are the coefficients that carry a share of the fall that is still to come.
-        separated = runaway.step**2 > 1e-5 * runaway.decrement * equations.variances()
-    deviance = optimum.loss.deviance
-    minus_two = family.minus_two_log_likelihood(deviance, response.totals)
+    likelihood, theta_std_err = Scalar(first, response), math.nan
+    equations, optimum = _minimise(encoded, likelihood, stopping, limits)
+    if has_shape:
+        likelihood, optimum, theta_std_err = _with_shape(equations, likelihood, optimum, stopping)
+        likelihood = replace(likelihood, response=prepared(given, likelihood.family, label)[1])
+
+    solved = equations.solved(optimum.coefficients)
+    separated = np.zeros(encoded.width, dtype=bool) if solved.stalled is None else solved.stalled
+    if optimum.separated:
+        step = equations.solved(optimum.last.step)[0] if solved.covariance else optimum.last.step
+        separated = separated | runaway_columns(step, encoded)
+    if solved.covariance:
+        separated = separated & ~solved.aliased
+    solution = _solution(likelihood, solved, optimum, _null_deviance(encoded, likelihood))
+    return replace(solution, separated=separated, theta_std_err=theta_std_err)
+
+
+def glm_path(
+    encoded: Encoded, family: Family, label: str, grid: Grid, stopping: Stopping, limits: Limits
+) -> Iterator[Solution]:
+    if isinstance(family, NegativeBinomial) and family.is_estimated:
+        raise OptionError("a penalised negative binomial needs its shape, as theta=")
+    encoded, response = prepared(encoded, family, label)
+    if encoded.is_small():
+        encoded = encoded.written_out()
+    likelihood, width = Scalar(family, response), encoded.width
+    null_deviance = _null_deviance(encoded, likelihood)
+    for penalty, optimum in descend_path(encoded, likelihood, grid, stopping, limits):
+        solved = Solved(optimum.coefficients, np.zeros(width, dtype=bool), np.zeros(width), None)
+        yield replace(_solution(likelihood, solved, optimum, null_deviance), penalty=penalty)
+
+
+def _solution(likelihood: Scalar, solved: Solved, optimum: Optimum, null: float) -> Solution:
     return Solution(
-        family,
-        optimum.coefficients,
-        equations.aliased,
-        equations.probe,
-        equations.covariance_root(),
-        separated,
-        int(response.totals.rows),
-        deviance,
-        _null_deviance(encoded, family, response, stopping),
-        optimum.loss.pearson,
-        math.nan if response.fractional else -minus_two / 2,
-        optimum.iterations,
-        optimum.converged,
+        likelihood.family,
+        *solved[:4],
+        separated=np.zeros(len(solved.aliased), dtype=bool),
+        response=likelihood.response,
+        deviance=optimum.loss.deviance,
+        null_deviance=null,
+        pearson=optimum.loss.pearson,
+        iterations=optimum.iterations,
+        converged=optimum.converged,
     )
 
 
 def _minimise(
-    encoded: Encoded, family: Family, response: Response, stopping: Stopping
-) -> tuple[NormalEquations, Optimum]:
+    encoded: Encoded, likelihood: Scalar, stopping: Stopping, limits: Limits
+) -> tuple[NormalEquations | GeneralEquations, Optimum]:
+    family = likelihood.family
     is_linear = isinstance(family, Gaussian) and family.link.name == "identity"
-    equations = NormalEquations(encoded, constant_weights=is_linear)
-    guess = from_a_sample(encoded, family, response)
-    return equations, Scoring(equations, family, response).minimise(guess, stopping)
+    equations = solvers.unpenalised(encoded, limits, constant_weights=is_linear)
+    guess = from_a_sample(encoded, likelihood) if encoded.width <= solvers.ALWAYS_DENSE else None
+    return equations, Minimiser(equations, likelihood).minimise(guess, stopping)
 
 
-def _null_deviance(
-    encoded: Encoded, family: Family, response: Response, stopping: Stopping
-) -> float:
+def _with_shape(
+    equations: NormalEquations | GeneralEquations,
+    poisson: Scalar,
+    optimum: Optimum,
+    stopping: Stopping,
+) -> tuple[Scalar, Optimum, float]:
+    """Alternate between the shape and the coefficients, which are nearly orthogonal."""
+    link, theta, iterations = poisson.family.link, 1.0, optimum.iterations
+    for round_ in range(stopping.max_iter):
+        previous = theta
+        theta, std_err = estimate_theta(equations.encoded, link, optimum.coefficients, theta)
+        likelihood = replace(poisson, family=NegativeBinomial(link, theta))
+        optimum = Minimiser(equations, likelihood).minimise(optimum.coefficients.copy(), stopping)
+        iterations += optimum.iterations
+        if round_ and abs(theta - previous) <= max(1e-7 * theta, stopping.tol * std_err):
+            return likelihood, optimum._replace(iterations=iterations), std_err
+    return likelihood, optimum._replace(iterations=iterations, converged=False), std_err
+
+
+def _null_deviance(encoded: Encoded, likelihood: Scalar) -> float:
     """Of the model with only the intercept, if there is one, and the offset."""
     if not (encoded.intercept and encoded.has_offset):
-        mean = response.mean if encoded.intercept else None
-        return float(encoded.batches.reduce(partial(_deviance_at, family, mean)).totals)
+        mean = likelihood.response.mean if encoded.intercept else None
+        return float(encoded.batches.reduce(partial(_deviance_at, likelihood.family, mean)).totals)
     null = replace(encoded, batches=encoded.batches.map(_only_ones), columns=ColumnMap.identity(1))
     try:
-        optimum = _minimise(null, family, response, Stopping(tol=max(stopping.tol, 1e-5)))[1]
+        optimum = _minimise(null, likelihood, Stopping(tol=1e-5), DEFAULT_LIMITS)[1]
     except FitError:  # with this offset, no constant gives valid means
         return math.nan
     return optimum.loss.deviance if optimum.converged else math.nan
@@ -119,4 +197,4 @@ def _deviance_at(family: Family, mean: float | None, batch: Batch) -> Sums:
     mu = family.link.mu(eta) if mean is None else np.asarray(mean)
     if mean in (family.support.low, family.support.high):  # every response is the mean
         return Sums(np.zeros(()))
-    return Sums(np.asarray(batch.total(family.unit_deviance(batch.response, mu))))
+    return Sums(np.asarray(family.deviance(batch.response, mu, batch.weights)))

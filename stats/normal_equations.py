@@ -11,21 +11,24 @@ shows that its column is aliased. Most models have no such column, and pay nothi
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial, reduce
-from typing import NamedTuple, Self, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import chain, compress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tildefit.matrix.batch import Batch, Encoded
-from tildefit.matrix.block import Block, Gram
-from tildefit.matrix.cholesky import Orthonormal, orthonormalise
+from tildefit.matrix.block import Block
+from tildefit.matrix.cholesky import orthonormalise
+from tildefit.matrix.covariance import Covariance, latest_pivots
+from tildefit.matrix.elimination import Eliminator, Reduced
+from tildefit.matrix.gram import Gram
 from tildefit.runtime.arrays import Floats, Ints, Mask
 from tildefit.runtime.errors import FitError
-from tildefit.stats.working import Loss, Working
-
-Weigh: TypeAlias = Callable[[Batch], Working]
+from tildefit.stats.newton import Linearised, Newton
+from tildefit.stats.working import Loss, Weigh
 
 _ALIASED = 1e-11  # of a column's norm, as in R's glm
 _NOISE = 4e-15  # of the terms that cancel in a residual
@@ -40,10 +43,12 @@ class Products:
     loss: Loss
     scores: Floats
     gram: Gram | None
+    weight: float
 
     def merge(self, other: Self) -> "Products":
         gram = self.gram and other.gram and self.gram.merge(other.gram)
-        return Products(self.loss.merge(other.loss), self.scores + other.scores, gram)
+        loss, weight = self.loss.merge(other.loss), self.weight + other.weight
+        return Products(loss, self.scores + other.scores, gram, weight)
 
 
 def products(weigh: Weigh, residuals: Sequence[Floats], with_gram: bool, batch: Batch) -> Products:
@@ -51,188 +56,212 @@ def products(weigh: Weigh, residuals: Sequence[Floats], with_gram: bool, batch: 
     if residuals and batch.z.rows * len(residuals) > _RESIDUAL_CELLS:
         halves = map(batch.take, np.array_split(np.arange(batch.z.rows), 2))
         return reduce(Products.merge, map(partial(products, weigh, residuals, with_gram), halves))
-    weights, scores, loss = weigh(batch)
+    weights, scores, loss, _ = weigh(batch)
     z = with_residuals(batch.z, residuals)
-    return Products(loss, z.transposed_times(scores), z.gram(weights) if with_gram else None)
+    gram = z.gram(weights) if with_gram else None
+    return Products(loss, z.transposed_times(scores), gram, float(weights.sum()))
 
 
 def with_residuals(z: Block, residuals: Sequence[Floats]) -> Block:
     return z.preceded_by(np.array([z.times(vector) for vector in residuals])) if residuals else z
 
 
-class Newton(NamedTuple):
-    origin: Floats
-    """The coefficients, moved so that those of aliased columns are zero."""
-    step: Floats
-    decrement: float
-    """The fall in deviance that the step promises."""
-    gradient: Floats
-    """Xᵀ scores."""
-
-
 class _Factor(NamedTuple):
-    sources: Ints
-    """Where the columns in use stand among the residuals followed by the columns of X."""
+    """The columns in use, orthonormalised. Positions count the residuals, then the columns of X."""
+
+    reduced: Reduced
+    used: Ints
+    """Positions within `reduced.rest`, in the order of the columns that they stand for."""
     root: Floats
-    combinations: dict[int, Floats]
-    """The residuals, by their place among the columns in use."""
-    kept: Ints
+    residuals: Floats
+
+    def in_x(self, vectors: Floats) -> Floats:
+        """Combinations of the columns in use, as combinations of the columns of X."""
+        if len(self.used) < len(self.reduced.rest):
+            vectors, used = np.zeros((*vectors.shape[:-1], len(self.reduced.rest))), vectors
+            vectors[..., self.used] = used
+        whole, count = self.reduced.expand(vectors), len(self.residuals)
+        return whole[..., count:] + whole[..., :count] @ self.residuals if count else whole
+
+    def covariance(self) -> Covariance:
+        if (loadings := self.reduced.loadings()) is None:
+            return Covariance(self.in_x(self.root))
+        from scipy.sparse import csr_array
+
+        count, root = len(self.residuals), np.zeros((len(self.root), loadings.shape[1]))
+        root[:, self.used] = self.root
+        if count:
+            loadings = csr_array(loadings[count:] + csr_array(self.residuals.T) @ loadings[:count])
+        return Covariance(root, loadings, self.reduced.own_variances()[count:])
+
+
+class Solved(NamedTuple):
+    coefficients: Floats
+    aliased: Mask
+    probe: Floats
+    """A random direction that changes no fitted value. A row that sees it is not estimable."""
+    covariance: Covariance | None
+    stalled: Mask | None = None
+    """The columns of any direction that only rows with no weight left can see."""
 
 
 class NormalEquations:
     """Linearises a model on the data, and remembers which columns needed care."""
 
-    def __init__(self, encoded: Encoded, constant_weights: bool = False) -> None:
-        self.encoded, self.constant_weights = encoded, constant_weights
-        self.aliased: Mask = np.zeros(encoded.width, dtype=bool)
-        self.probe: Floats = np.zeros(encoded.width)
-        """A random direction that changes no fitted value. A row that sees it is not estimable."""
-        self.norms: Floats = np.zeros(encoded.width)
-        self.residuals: dict[int, Floats] = {}
+    def __init__(
+        self, encoded: Encoded, eliminator: Eliminator | None = None, constant_weights: bool = False
+    ) -> None:
+        self.encoded = encoded
+        self._eliminator, self._constant_weights = eliminator, constant_weights
+        self._aliased: Mask = np.zeros(encoded.width, dtype=bool)
+        self._probe, self._norms = np.zeros((2, encoded.width))
+        self._nulls: dict[int, Floats] = {}
+        self._residuals: dict[int, Floats] = {}
         self._factor: _Factor | None = None
+        self._weight = 1.0
+        self._stalled = self._aliased.copy()
+        self._knows_rank = False
 
-    def linearised(self, weigh: Weigh, coefficients: Floats) -> "Linearised":
-        fresh = not (self.constant_weights and self._factor)
-        found = self._pass(weigh, list(self.residuals.values()), fresh)
+    def linearised(self, weigh: Weigh, coefficients: Floats) -> Linearised:
+        lines_up = self._factor and len(self._factor.residuals) == len(self._residuals)
+        found = self._pass(weigh, with_gram=not (self._constant_weights and lines_up))
         return Linearised(found.loss, partial(self._newton, weigh, coefficients, found))
 
-    def covariance_root(self) -> Floats:
-        """R such that Rᵀ R inverts Xᵀ W X at the last step, with zeros for aliased columns."""
+    def solved(self, coefficients: Floats) -> Solved:
+        """The coefficients with the covariance at the last step, and aliased as R would have it."""
         assert self._factor
-        return self._for_x(self._factor, self._factor.root)
+        aliased, covariance = self._aliased.copy(), self._factor.covariance()
+        if self._nulls:  # the eliminated factor went first, whatever its place in the formula
+            from scipy.sparse import csr_array
 
-    def variances(self) -> Floats:
-        root = self.covariance_root()
-        variances: Floats = np.einsum("ij,ij->j", root, root)
-        return variances
+            nulls, pivots = latest_pivots(np.array(list(self._nulls.values())), self._norms)
+            aliased[list(self._nulls)], aliased[pivots] = False, True
+            coefficients = coefficients - coefficients[pivots] @ nulls
+            covariance = covariance.moved(csr_array(nulls), pivots)
+        return Solved(coefficients, aliased, self._probe, covariance, self._stalled)
 
-    def _pass(self, weigh: Weigh, combinations: Sequence[Floats], with_gram: bool) -> Products:
-        in_z = [self.encoded.columns.times(vector) for vector in combinations]
+    def rebased(self) -> tuple[Encoded, Floats]:
+        """The data on the columns in use, and the matrix whose rows give each in terms of X."""
+        assert self._factor
+        columns, (_, used, _, residuals) = self.encoded.columns, self._factor
+        extend = partial(_extended, [columns.times(vector) for vector in residuals])
+        encoded = replace(
+            self.encoded,
+            batches=self.encoded.batches.map(extend),
+            columns=columns.preceded_by(len(residuals)).restricted(used),
+        )
+        return encoded, self._factor.in_x(np.eye(len(used)))
+
+    def _pass(self, weigh: Weigh, more: Sequence[Floats] = (), with_gram: bool = True) -> Products:
+        in_z = [self.encoded.columns.times(x) for x in (*more, *self._residuals.values())]
         return self.encoded.batches.reduce(partial(products, weigh, in_z, with_gram))
 
+    def _reduced(self, gram: Gram, added: int) -> Reduced:
+        columns = self.encoded.columns.preceded_by(added)
+        if self._eliminator:
+            return self._eliminator.reduce(gram, columns, added)
+        return Reduced.of(gram, columns)
+
     def _newton(self, weigh: Weigh, origin: Floats, found: Products) -> Newton:
-        origin = origin.copy()
-        while True:
-            columns = self.encoded.columns.preceded_by(count := len(self.residuals))
-            if found.gram is None or self._settled(weigh, columns.sandwich(found.gram), origin):
-                break
-            found = self._pass(weigh, list(self.residuals.values()), True)
+        origin, self._weight = origin.copy(), found.weight
+        while found.gram and not self._settled(weigh, found.gram, origin):
+            found = self._pass(weigh)
+        self._knows_rank = True
         assert self._factor
-        gradient = columns.transposed_times(found.scores)
-        if len(self.residuals) != count:  # the next pass will not line up with this factor
-            self.constant_weights = False
-        coordinates = self._factor.root @ gradient[self._factor.sources]
-        step = self._for_x(self._factor, coordinates @ self._factor.root)
-        return Newton(origin, step, float(coordinates @ coordinates), gradient[count:])
+        reduced, used, root, residuals = self._factor
+        count = len(residuals)
+        gradient = self.encoded.columns.preceded_by(count).transposed_times(found.scores)
+        coordinates = root @ reduced.project(gradient)[used]
+        direct = reduced.own_variances() * gradient
+        step = self._factor.in_x(coordinates @ root) + direct[count:]
+        decrement = float(coordinates @ coordinates + direct @ gradient)
+        return Newton(origin, step, decrement, decrement, gradient[count:], self._norms)
 
-    def _for_x(self, factor: _Factor, vectors: Floats) -> Floats:
-        """Combinations of the columns in use, as combinations of the columns of X."""
-        if len(factor.kept) == self.encoded.width and not factor.combinations:
-            return vectors
-        result = np.zeros((*vectors.shape[:-1], self.encoded.width))
-        result[..., factor.kept] = vectors
-        if places := list(factor.combinations):
-            result[..., factor.kept[places]] = 0
-            result += vectors[..., places] @ np.array(list(factor.combinations.values()))
-        return result
-
-    def _settled(self, weigh: Weigh, gram: Floats, origin: Floats) -> bool:
+    def _settled(self, weigh: Weigh, gram: Gram, origin: Floats) -> bool:
         """Factorise, or choose new residuals and ask for another pass."""
-        if not np.isfinite(gram.diagonal()).all():
+        replaced, width = list(self._residuals), self.encoded.width
+        residuals = np.array(list(self._residuals.values())).reshape(len(replaced), width)
+        reduced = self._reduced(gram, len(replaced))
+        if not np.isfinite(reduced.squares).all():
             raise FitError("the columns are too large to multiply; scale them")
-        count = len(self.residuals)
-        self.norms = np.sqrt(np.maximum(gram.diagonal()[count:], 0))
-        source = np.arange(self.encoded.width) + count
-        source[list(self.residuals)] = np.arange(count)
-        for column in np.flatnonzero(~self.aliased & (gram.diagonal()[source] <= 0)).tolist():
-            self._alias(column, self.residuals.get(column, _unit(column, len(source))), origin)
+        self._norms = np.sqrt(np.maximum(reduced.squares[len(replaced) :], 0))
+        source = np.arange(width) + len(replaced)
+        source[replaced] = np.arange(len(replaced))
+        empty = ~self._aliased & (reduced.squares[source] <= 0)
+        for column in empty[replaced].nonzero()[0].tolist():
+            self._alias(replaced[column], residuals[column], origin)
+        self._alias_empty(np.flatnonzero(empty & ~self._aliased), origin)
 
-        kept = np.flatnonzero(~self.aliased)
-        combinations = {int(kept.searchsorted(j)): vector for j, vector in self.residuals.items()}
-        floors = np.zeros(len(kept))
-        floors[list(combinations)] = [self._floor(j, v) for j, v in self.residuals.items()]
-        used = gram if len(kept) == len(gram) else gram[np.ix_(source[kept], source[kept])]
-        found = orthonormalise(used, floors)
-        factor = _Factor(source[kept], found.root, combinations, kept)
+        place = np.full(len(reduced.squares), -1)
+        place[reduced.rest] = np.arange(len(reduced.rest))
+        columns = np.flatnonzero(~self._aliased & ~empty & (place[source] >= 0))
+        used, floors = place[source[columns]], np.zeros(width)
+        floors[list(self._residuals)] = [self._floor(*pair) for pair in self._residuals.items()]
+        floors, squares = floors[columns], reduced.squares[source[columns]]
+        own = reduced.gram if len(used) == len(reduced.rest) else reduced.gram[np.ix_(used, used)]
+        found = orthonormalise(own, floors, np.sqrt(squares))
+        self._factor = factor = _Factor(reduced, used, found.root, residuals)
 
         suspects = {}
-        for place, vector in zip(found.doubtful, self._for_x(factor, found.residuals), strict=True):
+        for j, vector in zip(found.doubtful, factor.in_x(found.residuals), strict=True):
             # A remainder is only known to half the digits of its own column's norm.
-            trusted = 1e-14 * used[place, place] <= floors[place] ** 2
-            if trusted and found.remainders[place] <= floors[place]:
-                self._alias(int(kept[place]), vector, origin)
+            if max(found.remainders[j], 1e-7 * math.sqrt(squares[j])) <= floors[j]:
+                self._alias(int(columns[j]), vector, origin)
             else:
-                suspects[int(kept[place])] = vector
-        for column in self._vanishing(weigh, suspects, factor, found):
-            self._alias(column, suspects.pop(column), origin)
-        self.residuals |= suspects
-        self._factor = factor
+                suspects[int(columns[j])] = vector
+        if len(self._residuals) == len(replaced) and not self._knows_rank:
+            for column in self._vanishing(weigh, suspects, factor):
+                self._alias(column, suspects.pop(column), origin)
+        self._residuals |= suspects
         return not suspects
 
     def _floor(self, column: int, vector: Floats) -> float:
-        return max(_ALIASED * self.norms[column], _NOISE * float(np.abs(vector) @ self.norms))
+        return max(_ALIASED * self._norms[column], _NOISE * float(np.abs(vector) @ self._norms))
 
     def _alias(self, column: int, null: Floats, origin: Floats) -> None:
-        self.aliased[column] = True
-        self.residuals.pop(column, None)
+        sizes = np.abs(null) * self._norms
+        matters = (sizes > 1e-10 * sizes.max()) | (np.arange(len(null)) == column)
+        if self._knows_rank:  # the weights have vanished, and not the column
+            self._stalled |= matters
+            return
+        self._aliased[column] = True
+        self._residuals.pop(column, None)
         origin -= origin[column] * null
         origin[column] = 0
-        size = float(np.abs(null) @ self.norms) / float(
-            self.norms[0] if self.encoded.intercept else 1
-        )
-        self.probe += _irregular(column) * null / (size or 1.0)
+        typical = float(sizes.sum()) / math.sqrt(self._weight)
+        self._probe += irregular(column) * null * matters / (typical or 1.0)
+        if self._eliminator:
+            self._nulls[column] = null
 
-    def _vanishing(
-        self, weigh: Weigh, suspects: dict[int, Floats], factor: _Factor, found: Orthonormal
-    ) -> list[int]:
+    def _alias_empty(self, columns: Ints, origin: Floats) -> None:
+        if self._knows_rank:
+            self._stalled[columns] = True
+        else:
+            self._aliased[columns], origin[columns] = True, 0
+            self._probe[columns] += irregular(columns)
+
+    def _vanishing(self, weigh: Weigh, suspects: dict[int, Floats], factor: _Factor) -> list[int]:
         """Find aliased columns in bulk: if a random sum of residuals vanishes, then each does."""
         vanishing: list[int] = []
+        weights = {j: irregular(j) / self._floor(j, vector) for j, vector in suspects.items()}
         groups = [list(suspects)] if len(suspects) > _FEW else []
-        root = self._for_x(factor, found.root) if groups else found.root
-        while groups:
-            sums = [
-                sum(
-                    (suspects[j] * _irregular(j) / self._floor(j, suspects[j]) for j in group),
-                    np.zeros(len(self.norms)),
-                )
-                for group in groups
-            ]
-            gram = self._pass(weigh, sums, True).gram
+        while 0 < len(groups) <= _FEW**2:
+            sums = [reduce(np.add, (suspects[j] * weights[j] for j in group)) for group in groups]
+            gram = self._pass(weigh, sums).gram
             assert gram
-            rows = self.encoded.columns.preceded_by(len(sums)).sandwich(gram)[: len(sums)]
-            squares = rows.diagonal()
-            left = squares - ((rows[:, len(sums) :] @ root.T) ** 2).sum(axis=1)
-            gone = (left <= 1) & (squares <= 1e8)
-            vanishing += [j for group, yes in zip(groups, gone, strict=True) if yes for j in group]
-            failed = [g for g, yes in zip(groups, gone, strict=True) if not yes and len(g) > _FEW]
-            pieces = [np.array_split(group, min(_FEW, len(group) // 2)) for group in failed]
-            groups = (
-                [piece.tolist() for some in pieces for piece in some] if len(failed) <= _FEW else []
-            )
+            rows = self._reduced(gram, len(sums) + len(factor.residuals)).gram[: len(sums)]
+            explained = ((rows[:, len(sums) + factor.used] @ factor.root.T) ** 2).sum(axis=1)
+            gone = (rows.diagonal() - explained <= 1) & (rows.diagonal() <= 1e8)
+            vanishing += chain.from_iterable(compress(groups, gone))
+            failed = (group for group in compress(groups, ~gone) if len(group) > _FEW)
+            groups = [piece.tolist() for group in failed for piece in np.array_split(group, _FEW)]
         return vanishing
 
 
-@dataclass(frozen=True)
-class Linearised:
-    loss: Loss
-    solve: Callable[[], Newton]
-
-    @property
-    def is_valid(self) -> bool:
-        return math.isfinite(self.loss.deviance)
-
-    @cached_property
-    def newton(self) -> Newton:
-        """Only worked out for a point that is worth stepping from."""
-        return self.solve()
+def _extended(residuals: Sequence[Floats], batch: Batch) -> Batch:
+    return replace(batch, z=with_residuals(batch.z, residuals))
 
 
-def _unit(column: int, size: int) -> Floats:
-    vector = np.zeros(size)
-    vector[column] = 1
-    return vector
-
-
-def _irregular(column: int) -> float:
+def irregular(column: Any) -> Any:
     """A weight from 1 to 2. Unlike multiples of a constant, these obey no small linear relation."""
-    return 1.5 + math.sin(column**2 + 1.0) / 2
+    return 1.5 + np.sin(np.square(column, dtype=np.float64) + 1) / 2

@@ -10,7 +10,7 @@ import numpy as np
 from tildefit.matrix.batch import Batch, Encoded
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import DataError
-from tildefit.stats.families import Family, QuasiBinomial, Totals
+from tildefit.stats.families import Family, Totals
 from tildefit.tables.blocks import Sums
 
 
@@ -58,9 +58,24 @@ def _refuse(encoded: Encoded, find: Callable[[Batch], _Offence], rule: str) -> N
         )
 
 
-def check_weights(encoded: Encoded) -> None:
-    if encoded.weighted:
-        _refuse(encoded, _negative_weight, "a weight cannot be negative")
+def with_positive_weights(encoded: Encoded) -> Encoded:
+    """Without the rows of weight 0, whose values, however wild, must not matter."""
+    if not encoded.weighted:
+        return encoded
+    _refuse(encoded, _negative_weight, "a weight cannot be negative")
+    batches = encoded.batches.map(_positive)
+    if not (rows := int(batches.reduce(_count).totals)):
+        raise DataError("every row has a weight of 0")
+    return replace(encoded, batches=batches, rows=rows)
+
+
+def _positive(batch: Batch) -> Batch:
+    weights = batch.weights
+    return batch if weights is None or weights.all() else batch.take(np.flatnonzero(weights))
+
+
+def _count(batch: Batch) -> Sums:
+    return Sums(np.asarray(batch.z.rows))
 
 
 def _zeros_and_ones(batch: Batch) -> Sums:
@@ -75,33 +90,37 @@ def is_binary(encoded: Encoded) -> bool:
 
 
 def prepared(
-    encoded: Encoded, family: Family, label: str, columns: int
+    encoded: Encoded, family: Family, label: str, name: str | None = None
 ) -> tuple[Encoded, Response]:
     """The data with a response of one column: successes and failures become shares and weights."""
-    if columns > 1 and not (columns == 2 and isinstance(family, QuasiBinomial)):
+    columns = encoded.batches.first(_response_columns)
+    if columns > 1 and not (columns == 2 and family.is_share):
         raise DataError(
             f"the response {label} has {columns} columns; only the binomial families take more"
             " than one, as cbind(successes, failures)"
         )
-    check_weights(encoded)
+    encoded = with_positive_weights(encoded)
     allowed = family.support.described if columns == 1 else "0 or more"
     _refuse(
         encoded,
         partial(_unsupported, family),
-        f"for the {family.name} family, {label} must be {allowed}",
+        f"for the {name or family.name} family, {label} must be {allowed}",
     )
     rows, weight, total, constant, fractional = encoded.batches.reduce(
         partial(_sums, family)
     ).totals
-    if not rows:
-        raise DataError("every row has a weight of 0")
     if columns == 2:
-        encoded = replace(encoded, batches=encoded.batches.map(_as_shares))
+        shares = encoded.batches.map(as_shares)
+        encoded = with_positive_weights(replace(encoded, batches=shares, weighted=True))
     totals = Totals(float(rows), float(weight), float(constant))
     return encoded, Response(label, totals, float(total / weight), bool(fractional))
 
 
-def _as_shares(batch: Batch) -> Batch:
+def _response_columns(batch: Batch) -> int:
+    return batch.response.shape[1] if batch.response.ndim == 2 else 1
+
+
+def as_shares(batch: Batch) -> Batch:
     trials = batch.response.sum(axis=1)
     shares = batch.response[:, 0] / np.where(trials > 0, trials, 1)
     return replace(batch, y=shares, weights=batch.weighted(trials))
@@ -110,10 +129,10 @@ def _as_shares(batch: Batch) -> Batch:
 def _sums(family: Family, batch: Batch) -> Sums:
     counts, trials = batch.response, None
     if counts.ndim == 2:
-        batch, trials = _as_shares(batch), counts.sum(axis=1)
+        batch, trials = as_shares(batch), counts.sum(axis=1)
     y = batch.response
     weights = np.ones(len(y)) if batch.weights is None else batch.weights
-    if trials is None and isinstance(family, QuasiBinomial):
+    if trials is None and family.is_share:
         counts = np.where(y == 1, 1, y * weights)  # a whole success can have any weight
     fractional = family.counts and (np.abs(counts - np.rint(counts)) > 1e-3).any()
     constant = family.constant(y, weights, trials)

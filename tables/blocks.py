@@ -35,6 +35,10 @@ class Blocks(Generic[T]):
         """The result for each block, in order."""
         return map_in_order(partial(_quietly, function), self.items, self.threads)
 
+    def first(self, function: Callable[[T], U]) -> U:
+        """The result for one block, when all would give the same."""
+        return _quietly(function, self.items[0])
+
     def map(self, function: Callable[[T], U]) -> "Blocks[U]":
         """New blocks, kept for as many passes as they are needed."""
         return Blocks(list(self.each(function)), self.threads)

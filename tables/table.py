@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -11,11 +12,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from tildefit.runtime.arrays import Ints
 from tildefit.runtime.errors import DataError, suggestion
 from tildefit.runtime.options import whole_number
 from tildefit.runtime.threads import usable_cpus
 from tildefit.tables.blocks import Blocks
-from tildefit.tables.columns import Column, take
+from tildefit.tables.columns import Column, Factor, Matrix, take
 from tildefit.tables.decoding import Stored, decode, is_from, length_of, store, time_zone
 from tildefit.tables.roles import Role
 
@@ -58,6 +60,11 @@ class Table:
         self._labels = dict(zip(self.names, labels, strict=True))
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._stored: dict[str, Stored] = {}
+        self._whole: tuple[Table, Ints] | None = None
+
+    @staticmethod
+    def of(data: Any) -> "Table":
+        return data if isinstance(data, Table) else Table(data)
 
     def add(self, name: str, values: Any) -> None:
         """Attach a column that the user gave beside the table."""
@@ -69,18 +76,31 @@ class Table:
             if (length := length_of(self._stored[name])) != self.rows:
                 raise DataError(f"it has {length:,} values for {self.rows:,} rows")
 
+    def subset(self, rows: Ints) -> "Table":
+        """A table of some rows. Its columns, too, are only looked at when they are asked for."""
+        result = copy(self)
+        result.rows, result.index, result._whole = len(rows), None, (self, rows)
+        result._stored = {name: _taken(stored, rows) for name, stored in self._stored.items()}
+        return result
+
+    def has(self, name: str) -> bool:
+        return name in self._labels or name in self._stored
+
     def require(self, name: str) -> None:
         """Refuse a name that is not that of exactly one column."""
         if name in self._repeated:
             raise DataError(f"more than one column is named {name!r}", column=name)
-        if name not in self._labels and name not in self._stored:
+        if not self.has(name):
             raise DataError(f"no column {name!r}{suggestion(name, self.names)}", column=name)
 
     def stored(self, name: str) -> Stored:
         if name not in self._stored:
             self.require(name)
-            with _about(name):
-                self._stored[name] = store(self.data[self._labels[name]])
+            if self._whole:
+                self._stored[name] = _taken(self._whole[0].stored(name), self._whole[1])
+            else:
+                with _about(name):
+                    self._stored[name] = store(self.data[self._labels[name]])
         return self._stored[name]
 
     def is_readable(self, name: str) -> bool:
@@ -109,6 +129,10 @@ class Table:
         threads = usable_cpus() if threads is None else whole_number("threads", threads, 1)
         cuts = Blocks(list(_cuts(self.rows)), threads)
         return cuts.map(partial(_read, stored, roles))
+
+
+def _taken(stored: Stored, rows: Ints) -> Stored:
+    return take(stored, rows) if isinstance(stored, Factor | Matrix) else stored.take(rows)
 
 
 def _cuts(rows: int) -> Iterable[slice]:

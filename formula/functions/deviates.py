@@ -6,22 +6,19 @@ So a deviate is a function of its key and its row's position alone, and a design
 from functools import partial
 from typing import Annotated
 
-import numpy as np
-
 from tildefit.formula.functions.distributions import DISTRIBUTIONS
 from tildefit.formula.functions.kinds import whole
 from tildefit.formula.functions.signature import Function, Site
 from tildefit.formula.syntax import Node
 from tildefit.runtime.arrays import Floats
+from tildefit.runtime.randomness import uniforms
 from tildefit.tables.plans import Plan, done
 from tildefit.tables.table import Rows
 
 
 def _uniforms(rows: Rows, key: Annotated[int, whole(0, 2**53)]) -> Floats:
     """Random numbers strictly between 0 and 1, fixed by the key and the position of the row."""
-    counter, skipped = divmod(rows.start, 4)  # Philox gives four words for each count
-    words = np.random.Philox(key=key, counter=counter).random_raw(skipped + rows.count)[skipped:]
-    return ((words >> 12) + 0.5) * 2.0**-52  # the middle of one of 2⁵² equal cells
+    return uniforms(key, rows.start, rows.count)
 
 
 def _as_quantile(name: str, site: Site) -> Plan[Node]:
@@ -34,8 +31,8 @@ def _as_quantile(name: str, site: Site) -> Plan[Node]:
             f"{site.typed.label} takes its argument as {first.name!r}, where R takes it as the"
             " number of rows; name it, or leave it out"
         )
-    uniforms = site.rewritten("uniforms", site.constant(site.new_key()))
-    return done(site.rewritten(f"q{name}", uniforms, **site.arguments))
+    chances = site.rewritten("uniforms", site.constant(site.new_key()))
+    return done(site.rewritten(f"q{name}", chances, **site.arguments))
 
 
 FUNCTIONS = {

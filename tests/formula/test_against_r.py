@@ -57,10 +57,10 @@ def floats_of(cell):
 def test_on_a_record_with_no_dimensions(right):
     design = tildefit.model_matrix(f"y ~ {right}", DATA).design
     holed = DATA.assign(l=DATA["l"].astype("boolean")).shift()  # all of row 0 is missing
-    (block,) = Table(holed).blocks(design.schema.roles).items
+    (block,) = Table(holed).blocks(design._encoder.schema.roles).items
     for row in (0, 1, 20):
         record = Rows(row, 1, {name: take(x, row) for name, x in block.columns.items()})
-        for _, expression in design.slots:
+        for _, expression in design._encoder.slots:
             with np.errstate(all="ignore"):
                 alone, among = expression(record), take(expression(block), row)
             if isinstance(among, Factor):

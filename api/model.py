@@ -1,0 +1,133 @@
+"""What every fitted model has: a design, and a way to score new rows through it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tildefit.formula.design import Design
+from tildefit.formula.encoder import Encoder
+from tildefit.formula.schema import Schema
+from tildefit.matrix.batch import Batch, Encoded
+from tildefit.options import WEIGHTS, Options
+from tildefit.runtime.arrays import Floats, Ints
+from tildefit.runtime.errors import MissingValueWarning, OptionError, counted, warn
+from tildefit.runtime.threads import serial_blas
+from tildefit.tables.table import Table
+
+Scorer = Callable[[Batch], Floats]
+"""Gives one or more results for each row of a batch, along the last axis."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """It holds no rows, and never changes."""
+
+    _encoder: Encoder
+    _options: Options
+    dropped: int
+    """Rows left out for missing values."""
+
+    def __post_init__(self) -> None:
+        _freeze(getattr(self, "_solution", None))
+
+    @property
+    def design(self) -> Design:
+        return Design(self._encoder)
+
+    @property
+    def formula(self) -> str:
+        return self._schema.formula
+
+    @property
+    def _schema(self) -> Schema:
+        return self._encoder.schema
+
+    @cached_property
+    def _column_index(self) -> "pd.Index[str]":
+        return pd.Index(self._schema.columns)
+
+    def _encode(self, table: Table, unseen: str | None, threads: int | None) -> Encoded:
+        policy = self._options.unseen if unseen is None else unseen
+        frames, rows, _ = self._encoder.frames(table, policy, threads or self._options.threads)
+        encoded = self._encoder.encode(frames, rows)
+        return replace(encoded, weighted=False)
+
+    def _encode_observed(
+        self, table: Table, weights: Any = None, unseen: str | None = None
+    ) -> Encoded:
+        """With the response, and the weights if the model had any. Incomplete rows are left out."""
+        name = self._options.weights
+        if weights is not None:
+            if name is None:
+                raise OptionError("the model was fitted without weights")
+            table.add(name, table.data[weights] if isinstance(weights, str) else weights)
+        elif name == WEIGHTS and not table.has(name):
+            raise OptionError("the model's weights were an array; pass them again, as weights=")
+        policy = self._options.unseen if unseen is None else unseen
+        frames, rows, _ = self._encoder.frames(table, policy, self._options.threads, True, True)
+        return self._encoder.encode(frames, rows)
+
+
+def _freeze(value: object) -> None:
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    elif is_dataclass(value):
+        for field in fields(value):
+            _freeze(getattr(value, field.name))
+
+
+def scored(table: Table, encoded: Encoded, scorer: Scorer) -> Floats:
+    """A result for each row of the table, along the last axis, with NaN where a row is unusable."""
+    result = None
+    with serial_blas(not encoded.is_small()):
+        for positions, values in encoded.batches.each(partial(_placed, scorer)):
+            if result is None:
+                result = np.full((*values.shape[:-1], table.rows), np.nan)
+            result[..., positions] = values
+    assert result is not None
+    return result
+
+
+def _placed(scorer: Scorer, batch: Batch) -> tuple[Ints | slice, Floats]:
+    rows = batch.positions
+    return slice(rows.start, rows.stop) if isinstance(rows, range) else rows, scorer(batch)
+
+
+def without_infinities(values: Floats, encoded: Encoded) -> Floats:
+    """NaN, and a warning, for the usable rows whose result is not finite."""
+    if lost := encoded.rows - int(np.count_nonzero(is_finite := np.isfinite(values))):
+        usable = np.concatenate(list(encoded.batches.each(Batch.all_positions)))
+        first = usable[np.argmin(is_finite[usable])]
+        warn(
+            f"no result for {counted(lost, 'row')} whose mean is infinite or undefined,"
+            f" the first in row {first} (from 0)",
+            MissingValueWarning,
+        )
+        values[~is_finite] = np.nan
+    return values
+
+
+def index_of(table: Table) -> "pd.Index[Any]":
+    return pd.RangeIndex(table.rows) if table.index is None else table.index
+
+
+def warn_if_not_estimable(table: Table, encoded: Encoded, probe: Floats, is_exact: bool) -> None:
+    """`probe` is a change of the coefficients that no training row could see. Most others see 1."""
+    if not probe.any():
+        return
+    columns, tolerance = encoded.columns, 1e-9 if is_exact else 1e-3
+    sizes = replace(columns, values=np.abs(columns.values)).times(np.abs(probe) * tolerance)
+    excess = scored(table, encoded, partial(_beyond_rounding, columns.times(probe), sizes))
+    if (rows := np.flatnonzero(excess > tolerance / 10)).size:
+        warn(
+            f"the training data do not determine {counted(len(rows), 'prediction')},"
+            f" the first in row {rows[0]} (from 0), because some columns are aliased"
+        )
+
+
+def _beyond_rounding(probe: Floats, sizes: Floats, batch: Batch) -> Floats:
+    return np.abs(batch.z.times(probe)) - batch.z.absolute().times(sizes)

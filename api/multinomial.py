@@ -1,0 +1,128 @@
+"""A fitted logistic model of several classes."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tildefit.display import Summary
+from tildefit.matrix.batch import Batch
+from tildefit.model import Model, index_of, scored, warn_if_not_estimable
+from tildefit.runtime.arrays import Floats
+from tildefit.runtime.errors import counted
+from tildefit.runtime.options import refuse_unknown
+from tildefit.stats.multinomial import MultinomialSolution, log_probabilities
+from tildefit.summary import summarise_multinomial
+from tildefit.tables.columns import Level
+from tildefit.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Multinomial(Model):
+    """Log odds of each class against the first. Under a penalty every class has coefficients."""
+
+    _solution: MultinomialSolution
+
+    family = "multinomial"
+
+    @property
+    def classes(self) -> tuple[Level, ...]:
+        assert self._schema.response
+        return self._schema.response.levels or ()
+
+    @property
+    def penalty(self) -> float:
+        return self._solution.penalty.strength if self._solution.penalty else 0.0
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """Columns of the design by classes."""
+        return self._by_class(self._solution.coefficients[self._solution.baseline :])
+
+    @property
+    def std_err(self) -> pd.DataFrame:
+        """NaN under a penalty, and for a model too wide for its covariance to be written out."""
+        return self._by_class(self._solution.std_err)
+
+    @property
+    def deviance(self) -> float:
+        return self._solution.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        return self._solution.null_deviance
+
+    @property
+    def log_likelihood(self) -> float:
+        return -self.deviance / 2
+
+    @property
+    def aic(self) -> float:
+        return self.deviance + 2 * self._solution.parameters
+
+    @property
+    def bic(self) -> float:
+        return self.deviance + math.log(self.n_obs) * self._solution.parameters
+
+    @property
+    def n_obs(self) -> int:
+        return self._solution.rows
+
+    @property
+    def iterations(self) -> int:
+        return self._solution.iterations
+
+    @property
+    def converged(self) -> bool:
+        return self._solution.converged
+
+    @property
+    def aliased(self) -> list[str]:
+        return self._column_index[self._solution.aliased].tolist()
+
+    @property
+    def separated(self) -> list[str]:
+        """The columns in which some class has no finite estimate."""
+        return self._column_index[np.asarray(self._solution.separated.any(axis=0))].tolist()
+
+    def summary(self) -> Summary:
+        return summarise_multinomial(self._schema, self._solution, self._options, self.dropped)
+
+    @refuse_unknown
+    def predict_proba(
+        self, data: Any, *, unseen: str | None = None, threads: int | None = None
+    ) -> pd.DataFrame:
+        """Rows by classes. A row with a missing value gets NaN."""
+        solution, table = self._solution, Table(data)
+        encoded = self._encode(table, unseen, threads)
+        in_z = np.array([encoded.columns.times(row) for row in solution.coefficients])
+        chances = scored(table, encoded, partial(_probabilities, in_z))
+        warn_if_not_estimable(table, encoded, solution.probe, solution.covariance is not None)
+        return pd.DataFrame(chances.T, index_of(table), list(self.classes), copy=False)
+
+    @refuse_unknown
+    def predict(
+        self, data: Any, *, unseen: str | None = None, threads: int | None = None
+    ) -> "pd.Series[Any]":
+        """The likeliest class of each row."""
+        chances = self.predict_proba(data, unseen=unseen, threads=threads)
+        values = chances.to_numpy()
+        codes = np.where(np.isnan(values[:, 0]), -1, values.argmax(axis=1))
+        labels = pd.Categorical.from_codes(codes, chances.columns)
+        return pd.Series(labels, chances.index, name="prediction")
+
+    def __repr__(self) -> str:
+        size = f"{len(self.classes)} classes, {counted(self.n_obs, 'row')}"
+        return f"<Multinomial {self.formula!r}: {size}>"
+
+    def _by_class(self, values: Floats) -> pd.DataFrame:
+        values = np.where(self._solution.aliased, np.nan, values)
+        classes = list(self.classes[self._solution.baseline :])
+        return pd.DataFrame(values.T, self._column_index.view(), classes)
+
+
+def _probabilities(coefficients: Floats, batch: Batch) -> Floats:
+    return np.exp(log_probabilities(coefficients, batch))

@@ -1,0 +1,103 @@
+"""The options of a fit, checked against each other before any data are read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, TypeVar
+
+from tildefit.formula.encoder import UNSEEN
+from tildefit.formula.training import Context
+from tildefit.formula_text import Formula
+from tildefit.runtime.errors import OptionError, choose
+from tildefit.runtime.limits import DEFAULT_LIMITS
+from tildefit.runtime.options import between, positive, require_known, whole_number
+from tildefit.scaling.methods import method_named
+from tildefit.stats.families import family_named
+from tildefit.stats.newton import Stopping
+from tildefit.tables.table import Table
+
+C = TypeVar("C", bound=Context)
+
+WEIGHTS = "(weights)"  # the column that weights given as an array become
+
+_FOR_REGRESSION = ("family", "link", "power", "theta", "penalty", "l1_ratio", "standardize")
+_FOR_CLUSTERING = ("k", "init", "starts", "scale")
+_MOST_STARTS = 1_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Context):
+    """`fit` describes them. A model keeps its own, so that it can be fitted again."""
+
+    family: str | None = None
+    link: str | None = None
+    power: float | None = None
+    theta: float | None = None
+    weights: Any = None
+    penalty: float | str | None = None
+    l1_ratio: float | None = None
+    standardize: bool | None = None
+    k: int | None = None
+    init: Any = None
+    starts: int | None = None
+    scale: str | None = None
+    unseen: str = "error"
+    max_iter: int | None = None
+    tol: float | None = None
+
+    @classmethod
+    def of(cls, owner: str, formula: object, given: Mapping[str, Any]) -> Self:
+        require_known(owner, given, [field.name for field in fields(cls)])
+        return context_of(formula, cls(**given))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        choose("choice for unseen=", self.unseen, UNSEEN)
+        if self.family != "multinomial":
+            family_named(self.family or "gaussian", self.link, self.power, self.theta)
+        elif (self.link or "logit", self.power, self.theta) != ("logit", None, None):
+            raise OptionError("the multinomial family takes no link=, power= or theta=")
+        if self.penalty is not None and self.penalty != "cv" and self.penalty != 0:
+            positive('penalty, unless "cv" or 0,', self.penalty)
+        if self.l1_ratio is not None:
+            between("l1_ratio", self.l1_ratio, 0, 1)
+        if self.standardize not in (None, True, False):
+            raise OptionError(f"standardize must be True or False, not {self.standardize!r}")
+        for name in ("k", "starts", "max_iter"):
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name), 1)
+        between("starts", self.starts or 1, 1, _MOST_STARTS)
+        between("tol", 0 if self.tol is None else self.tol, 0, 1)
+        if self.scale is not None:
+            method_named(self.scale)
+
+    def require_purpose(self, clustering: bool) -> None:
+        """Refuse the options of the other kind of model."""
+        for name in _FOR_REGRESSION if clustering else _FOR_CLUSTERING:
+            if getattr(self, name) is not None:
+                needs = "with a response" if clustering else "with no response, such as '~ x + z'"
+                raise OptionError(f"{name}= is for a formula {needs}")
+
+    def stopping(self, usual: Stopping) -> Stopping:
+        return Stopping(
+            tol=usual.tol if self.tol is None else self.tol,
+            max_iter=self.max_iter or usual.max_iter,
+        )
+
+    def attached_to(self, table: Table) -> Self:
+        """With the weights as a column's name, so that no rows are kept."""
+        if self.weights is None or isinstance(self.weights, str):
+            return self
+        table.add(WEIGHTS, self.weights)
+        return replace(self, weights=WEIGHTS)
+
+
+def context_of(formula: object, given: C) -> C:
+    """A `Formula` brings its own constants, functions and limits, unless others are given."""
+    if not isinstance(formula, Formula):
+        return given
+    return replace(
+        given,
+        params=formula.params if given.params is None else given.params,
+        functions=formula.functions if given.functions is None else given.functions,
+        limits=formula.limits if given.limits is DEFAULT_LIMITS else given.limits,
+    )

@@ -1,0 +1,75 @@
+"""What a user should know about a solution. The fit warns of each, and the summary repeats it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tildefit.formula.schema import Schema
+from tildefit.runtime.arrays import Mask
+from tildefit.runtime.errors import counted, listing
+from tildefit.stats.families import NegativeBinomial
+from tildefit.stats.glm import Solution
+from tildefit.stats.multinomial import MultinomialSolution
+from tildefit.stats.negative_binomial import LARGEST_THETA
+from tildefit.tables.levels import spell
+
+
+def failures(schema: Schema, solution: Solution | MultinomialSolution) -> Iterator[str]:
+    """What makes some estimates unreliable."""
+    if solution.separated.any():
+        flags = np.asarray(np.atleast_2d(solution.separated).any(axis=0))
+        yield (
+            f"separation in {listing(_separated(schema, flags))}: some rows are fitted exactly, so"
+            " these estimates run off to infinity and their standard errors mean nothing; pool rare"
+            " levels, drop the term, or add a penalty"
+        )
+    if not solution.converged:
+        yield (
+            f"no convergence after {counted(solution.iterations, 'iteration')}; the best fit may"
+            " lie on the edge of what the link allows, or need a larger max_iter"
+        )
+    family = solution.family if isinstance(solution, Solution) else None
+    if (
+        isinstance(family, NegativeBinomial)
+        and family.is_estimated
+        and family.theta >= LARGEST_THETA
+    ):
+        yield 'theta runs off to infinity, as there is no overdispersion; use family="poisson"'
+
+
+def cautions(schema: Schema, solution: Solution | MultinomialSolution) -> Iterator[str]:
+    if isinstance(solution, Solution) and solution.response.fractional:
+        family = "quasibinomial" if solution.family.is_share else "quasipoisson"
+        yield (
+            f"{solution.response.label} does not give whole counts, so there is no AIC; for shares"
+            f' give the trials as weights, or use family="{family}"'
+        )
+    if solution.covariance is None and not solution.penalty and solution.aliased.any():
+        terms = (
+            x.label
+            for x in schema.terms
+            if solution.aliased[x.columns.start : x.columns.stop].any()
+        )
+        yield (
+            f"some columns of {listing(terms)} are empty or collinear. A model this wide is solved"
+            " without finding its rank: fitted values and deviance hold, the coefficients that the"
+            " data leave open are NaN, and df_residual may be too low"
+        )
+
+
+def _separated(schema: Schema, flags: Mask) -> Iterator[str]:
+    """When the intercept runs off and some levels undo that, the other levels are the cause."""
+    is_explained = not (schema.intercept and flags[0])
+    for term in schema.terms:
+        variable, own = (
+            schema.variables[term.variables[0]],
+            flags[term.columns.start : term.columns.stop],
+        )
+        is_plain = len(term.variables) == 1 and variable.contrast in ("treatment", "SAS")
+        if variable.levels and is_plain and schema.intercept and flags[0] and own.any():
+            is_explained = True
+            yield f"{variable.label}{spell(variable.levels[variable.base])} (the baseline)"
+            own = ~own
+        yield from (schema.columns[term.columns.start + j] for j in np.flatnonzero(own).tolist())
+    if not is_explained:
+        yield schema.columns[0]
