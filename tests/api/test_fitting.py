@@ -173,7 +173,7 @@ def test_families_may_be_spelt_as_in_r(spelling, family, data):
         ({"family": "poisson", "power": 1.5}, "tweedie family, not poisson"),
         ({"max_iter": 0}, "max_iter must be"),
         ({"max_iter": 2.5}, "max_iter must be"),
-        ({"tol": 0}, "tol must be"),
+        ({"tol": -1}, "tol must be"),
         ({"tol": "tight"}, "tol must be"),
         ({"threads": 0}, "threads must be"),
         ({"unseen": "ignore"}, "unseen="),

@@ -85,7 +85,7 @@ def test_p_values_and_stars(p, shown):
         ("cbind(y, x) ~ a", {}, "Event y"),
         ("y ~\n   a", {}, "Formula y ~ a"),
         ("y ~ I(x / max(x))", {}, "Learned I(x/4)"),
-        ("y ~ x + I(2 * x)", {}, "I(2 * x) NA aliased"),
+        ("y ~ x + I(2 * x)", {}, "I(2 * x) NA NA NA NA aliased"),
         ("y ~ x + I(2 * x)", {}, "Aliased with earlier columns, or empty: I(2 * x)."),
         ("y ~ a * x", {}, "Dispersion NA"),
         ("y ~ 0", {}, "Deviance 200.0000 on 4 degrees of freedom"),
