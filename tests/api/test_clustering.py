@@ -59,6 +59,8 @@ def test_rare_distinct_points_are_found_in_a_large_table():
 INITS = {
     "lists": [[6, 0, 1], [0, 1, 0]],
     "array": np.array([[6, 0, 1], [0, 1, 0]]),
+    "sparse": csr_array([[6, 0, 1], [0, 1, 0]]),
+    "dict of the design": {"x": [6, 0], "au": [0, 1], "av": [1, 0]},
     "columns of the design": pd.DataFrame({"av": [1, 0], "au": [0, 1], "x": [6, 0]}),
     "rows of the data": GROUPS.iloc[[5, 0]],
     "dict": {"x": [6, 0], "a": ["v", "u"]},
@@ -94,6 +96,11 @@ def test_sparse_columns_are_scaled_as_dense_ones(method, mixed):
     assert found.inertia == pytest.approx(expected.inertia)
 
 
+def test_a_constant_column_needs_no_scaling(mixed):
+    found = fit("~ x + one", mixed.assign(one=0.1), k=2, scale="standardization")
+    assert found.inertia == pytest.approx(fit("~ x", mixed, k=2, scale="standardization").inertia)
+
+
 def test_nothing_is_scaled_unasked_but_a_dominant_column_is_named(mixed):
     data = mixed.assign(income=mixed.y * 1e4)
     with pytest.warns(TildefitWarning, match="income has 100.0% of the variance"):
@@ -112,7 +119,7 @@ def test_nothing_is_scaled_unasked_but_a_dominant_column_is_named(mixed):
         ("~ x", {"k": 0}, OptionError, "whole number"),
         ("~ x", {"k": 2, "scale": "standardisation"}, OptionError, "standardization"),
         ("~ x", {"k": 3, "init": [[0], [1]]}, OptionError, "3 rows"),
-        ("~ x", {"init": [[0], [np.nan]]}, OptionError, "finite"),
+        ("~ x", {"init": [[0], [np.nan]]}, OptionError, "missing or infinite"),
         ("~ x", {"init": "k-means++"}, OptionError, "init must be"),
         ("~ x", {"init": [[0], [1]], "starts": 5}, OptionError, "starts="),
     ],
@@ -145,6 +152,13 @@ def test_comparison_has_each_inertia_and_silhouette(mixed, any_blocks):
         labels = model.predict(mixed).to_numpy(int)
         assert comparison.table.silhouette[k] == pytest.approx(silhouette(points, labels))
     assert comparison.best.k == comparison.table.silhouette.idxmax()
+
+
+def test_comparison_holds_only_the_ks_that_were_tried():
+    comparison = compare_k("~ x", GROUPS, [3, 2])
+    assert [model.k for model in comparison] == [2, 3]
+    with pytest.raises(OptionError, match="k=4 was not tried"):
+        comparison[4]
 
 
 def test_a_sampled_silhouette_finds_the_true_k():

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from tildefit import ConvergenceWarning, DataError, MissingValueWarning, fit
+from tildefit import ConvergenceWarning, DataError, MissingValueWarning, TildefitWarning, fit
 
 FOLDER = Path(__file__).parent / "data"
 DATA = pd.read_csv(FOLDER / "beyond_glm.csv")
@@ -102,6 +102,23 @@ def test_columns_far_from_zero_lose_no_accuracy():
     assert_array_equal(found.predict(far), expected.predict(DATA))
     assert_allclose(found.distances(far), expected.distances(DATA), atol=1e-6)
     assert found.inertia == pytest.approx(expected.inertia)
+
+
+@pytest.mark.parametrize("terms", ["stamp + y", "stamp:a + y"])
+def test_large_values_in_sparse_columns_lose_no_accuracy(terms, any_blocks):
+    data = {**DATA, "stamp": sparse.csr_array(X + 1e9)}
+    points = np.hstack([crossed(X + 1e9, A) if ":" in terms else X + 1e9, Y])
+    model = fit(f"~ {terms}", data, k=5)
+    centers = model.centers[sorted(model.centers.columns)].to_numpy()
+    squares = squared_distances(points, centers)
+    assert_allclose(model.distances(data), np.sqrt(squares), atol=1e-5)
+    assert model.inertia == pytest.approx(squares.min(axis=1).sum())
+
+
+def test_a_huge_outlier_does_not_blur_the_other_rows():
+    with pytest.warns(TildefitWarning, match="alone decides"):
+        model = fit("~ x + a", {"x": [1e18, *TWO_GROUPS["x"]], "a": ["u", *TWO_GROUPS["a"]]}, k=3)
+    assert_allclose(model.centers["x"], [1, 11, 1e18])
 
 
 def test_every_level_has_a_column_so_the_order_of_terms_cannot_matter():

@@ -64,7 +64,9 @@ def test_predicts_labels_and_keeps_missing_rows_in_place(model):
     assert model.predict(new).dropna().to_dict() == {"far": "B"}
 
 
-def test_ill_conditioned_columns_lose_no_accuracy():
+@pytest.mark.parametrize("widest", [solvers.WIDEST_DENSE, 1], ids=["dense", "iterative"])
+def test_ill_conditioned_columns_lose_no_accuracy(widest, monkeypatch):
+    monkeypatch.setattr(solvers, "WIDEST_DENSE", widest)
     raw = fit("kind ~ z + I(z^2) + I(z^3)", DATA.assign(z=DATA.z + 2000))
     assert raw.deviance == pytest.approx(fit("kind ~ poly(z, 3)", DATA).deviance)
 
@@ -74,6 +76,12 @@ def test_a_repeated_column_is_aliased(model):
     assert repeated.aliased == ["I(2 * x)"]
     assert_allclose(repeated.coef.dropna(), model.coef, rtol=1e-6)
     assert repeated.aic == pytest.approx(model.aic)
+
+
+def test_a_constant_beside_a_repeated_column_is_aliased_too(model):
+    repeated = fit("kind ~ x + I(2 * x) + a + three", DATA.assign(three=3))
+    assert repeated.aliased == ["I(2 * x)", "three"]
+    assert repeated.deviance == pytest.approx(model.deviance)
 
 
 def test_a_level_that_lacks_a_class_is_named():
@@ -91,6 +99,7 @@ def test_survives_pickling(model):
     ("formula", "options", "error", "message"),
     [
         ("kind ~ x + offset(o)", {}, FormulaError, "no offset"),
+        ("y ~ x", {}, DataError, "classes in 120 rows"),
         ("kind ~ x", {"link": "probit"}, OptionError, "takes no link="),
         ("kind ~ x", {"weights": (DATA.kind != "B") * 1}, DataError, "'B' has only rows of weight"),
     ],

@@ -38,6 +38,11 @@ def test_theta_maximises_the_likelihood(theta, mean):
     assert model.log_likelihood == pytest.approx(at)
 
 
+def test_converges_when_nearly_every_count_is_zero():
+    data = {"x": np.random.default_rng(0).normal(size=300), "y": np.r_[1000, 3, 1, np.zeros(297)]}
+    assert fit("y ~ x", data, family=FAMILY).converged
+
+
 def test_a_given_theta_is_not_counted_as_a_parameter():
     estimated = fit("count ~ x", DATA, family=FAMILY)
     given = fit("count ~ x", DATA, family=FAMILY, theta=estimated.theta)

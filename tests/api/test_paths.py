@@ -70,9 +70,15 @@ def test_each_fold_learns_its_own_design():
     assert found.table.deviance[0.05] == pytest.approx(np.mean(np.square(errors)))
 
 
-def test_a_level_may_be_absent_from_a_fold():
-    data = DATA.assign(a=["once", *DATA.a[1:]])
+@pytest.mark.parametrize("others", [DATA.a[1:], ["usual"] * 119], ids=["several", "one"])
+def test_a_level_may_be_absent_from_a_fold(others):
+    data = DATA.assign(a=["once", *others])
     assert np.isfinite(cross_validate("y ~ x + a", data, 3).table.deviance).all()
+
+
+def test_the_column_of_folds_is_not_a_predictor():
+    found = cross_validate("y ~ .", DATA[["y", "x", "fold"]], 2, folds="fold")
+    assert found.best.coef.index.tolist() == ["(Intercept)", "x"]
 
 
 def test_missing_values_warn_once():

@@ -123,6 +123,7 @@ def test_has_no_standard_errors_or_aic():
     ("options", "message"),
     [
         ({"penalty": -1}, "above 0"),
+        ({"penalty": np.array([0.1, 0.2])}, "penalty"),
         ({"penalty": "lasso"}, '"cv"'),
         ({"penalty": 1, "l1_ratio": 2}, "from 0 to 1"),
         ({"l1_ratio": 0.5}, "need penalty="),

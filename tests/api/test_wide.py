@@ -16,6 +16,7 @@ FULL_RANK = [
     "x + F(shop) + F(item)",
     "0 + F(item) + F(shop)",
     "F(shop) * x",
+    "F(shop) + I(x + 1e9)",
     "F(shop) + year + I(year^2)",
     "words + F(shop) + offset(x / 9)",
     "C(F(shop), sum) + x",
