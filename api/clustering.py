@@ -1,7 +1,8 @@
 """Fitting k-means, for one k or for several."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from tildefit.options import Options
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import (
     ConvergenceWarning,
+    DataError,
     FormulaError,
     OptionError,
     counted,
@@ -67,7 +69,15 @@ class KComparison:
         return list(self._models.values())[int(np.nan_to_num(self._silhouettes, nan=-2).argmax())]
 
     def __getitem__(self, k: int) -> KMeans:
+        if k not in self._models:
+            raise OptionError(f"k={k!r} was not tried, only {listing(map(str, self._models))}")
         return self._models[k]
+
+    def __iter__(self) -> Iterator[KMeans]:
+        return iter(self._models.values())
+
+    def __len__(self) -> int:
+        return len(self._models)
 
     def __repr__(self) -> str:
         return repr(self.table)
@@ -137,23 +147,42 @@ def _centers(options: Options, encoder: Encoder) -> Floats:
     init, columns = options.init, encoder.schema.columns
     if options.starts not in (None, 1):
         raise OptionError("init= gives the one start, so starts= cannot be used with it")
-    if isinstance(init, pd.DataFrame) and set(columns) <= set(init.columns):
-        init = init[list(columns)]
-    elif not isinstance(init, np.ndarray | list | tuple | str):
-        matrix = Design(encoder).transform(init)
-        init = np.full((Table(init).rows, len(columns)), np.nan)
-        init[matrix.rows] = matrix.X.toarray()
+    if hasattr(init, "toarray"):
+        init = init.toarray()
+    elif not isinstance(init, np.ndarray | pd.Series | Sequence | Real):
+        init = _rows_as_centers(init, encoder)
     try:
         centers = np.array(init, dtype=np.float64)
     except (TypeError, ValueError):
         raise OptionError("init must be a table, or an array with a row for each center") from None
+    centers = centers[:, None] if centers.ndim == len(columns) == 1 else centers
+    if not np.isfinite(centers).all():
+        raise OptionError("init has a missing or infinite value")
     wanted = options.k or (len(centers) if centers.ndim else 1), len(columns)
-    if centers.shape != wanted or not centers.size or not np.isfinite(centers).all():
+    if centers.shape != wanted or not centers.size:
         raise OptionError(
-            f"init must be {wanted[0]} rows of {wanted[1]} finite numbers, for the columns"
+            f"init must be {wanted[0]} rows of {wanted[1]} numbers, for the columns"
             f" {listing(columns)}; its shape is {centers.shape}"
         )
     return centers
+
+
+def _rows_as_centers(init: Any, encoder: Encoder) -> Floats:
+    try:
+        table, columns = Table(init), encoder.schema.columns
+    except DataError:
+        raise OptionError(
+            f"init must be a table or an array, not a {type(init).__name__}"
+        ) from None
+    if all(table.has(name) and table.holds_numbers(name) for name in columns):
+        return np.array([_whole(table, name) for name in columns]).T
+    matrix, centers = Design(encoder).transform(init), np.full((table.rows, len(columns)), np.nan)
+    centers[matrix.rows] = matrix.X.toarray()
+    return centers
+
+
+def _whole(table: Table, name: str) -> Floats:
+    return numbers(decode(table.stored(name), slice(None)))
 
 
 def _warn_of_dominance(schema: Schema, spreads: Floats) -> None:
@@ -174,13 +203,10 @@ def _input_means(model: KMeans, table: Table) -> dict[str, Floats]:
     with without_warnings():
         labels = model.predict(table, unseen="nan").to_numpy(np.intp, na_value=model.k)
 
-    def whole(name: str) -> Floats:
-        return numbers(decode(table.stored(name), slice(None)))
-
-    weights = whole(model._options.weights) if schema.weights else np.ones(table.rows)
+    weights = _whole(table, model._options.weights) if schema.weights else np.ones(table.rows)
     means = {}
     for name in names:
-        known = np.isfinite(values := whole(name)) & np.isfinite(weights)
+        known = np.isfinite(values := _whole(table, name)) & np.isfinite(weights)
         totals, sizes = (
             np.bincount(labels[known], x, model.k)[: model.k]
             for x in (weights[known] * values[known], weights[known])

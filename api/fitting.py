@@ -82,7 +82,9 @@ def fit_with(text: str, table: Table, options: Options) -> Any:
             )
         return fit_kmeans(text, table, options, [options.k] if options.k else [])[0][0]
     if isinstance(options.penalty, str):
-        return validated(text, table, replace(options, penalty=None)).best
+        return validated(
+            text, table, replace(options, penalty=None), folds=max(min(5, table.rows), 2)
+        ).best
     if options.penalty is None and (options.l1_ratio, options.standardize) != (None, None):
         raise OptionError("l1_ratio= and standardize= shape a penalty, so they need penalty=")
     job = Job.of(text, table, options)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tildefit.display import Summary
 from tildefit.matrix.batch import Batch
-from tildefit.model import Model, index_of, scored
+from tildefit.model import Model, index_of, scored, without_infinities
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import counted
 from tildefit.runtime.options import refuse_unknown
@@ -129,8 +129,10 @@ class KMeans(Model):
 
     def _score(self, table: Table, measure: Any, unseen: str | None, threads: int | None) -> Floats:
         encoded, solution = self._encode(table, unseen, threads), self._solution
+        encoded = encoded.with_dense(solution.made_dense)
         space = Space.of(encoded, solution.shifts, solution.divisors)
-        return scored(table, encoded, partial(measure, space, solution.centers))
+        values = scored(table, encoded, partial(measure, space, solution.centers))
+        return without_infinities(values, encoded) if values.ndim == 1 else values
 
 
 def _nearest(space: Space, centers: Floats, batch: Batch) -> Floats:

@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from tildefit.formula.encoder import UNSEEN
 from tildefit.formula.training import Context
@@ -51,6 +54,12 @@ class Options(Context):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in (*_FOR_REGRESSION, "k", "starts", "scale"):
+            if not isinstance(value := getattr(self, name), str | Real | np.bool_ | None):
+                hint = "; fit_path() takes several" * (name == "penalty")
+                raise OptionError(
+                    f"{name} must be a single value, not a {type(value).__name__}{hint}"
+                )
         choose("choice for unseen=", self.unseen, UNSEEN)
         if self.family != "multinomial":
             family_named(self.family or "gaussian", self.link, self.power, self.theta)

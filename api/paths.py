@@ -54,6 +54,8 @@ class PenaltyPath:
         return pd.DataFrame(columns, self._index)
 
     def __getitem__(self, number: int) -> Regression:
+        if not isinstance(number, Integral | slice):
+            raise OptionError(f"a path is indexed by position, not by {number!r}")
         return self.models[number]
 
     def __len__(self) -> int:
@@ -130,7 +132,7 @@ def validated(
     path = _path(job, penalties)
     options = replace(job.options, family=path[0].family)
     del job
-    score = partial(_fold_deviances, text, table, options, path.penalties.tolist())
+    score = partial(_fold_deviances, table, options, path)
     results = np.array([score(number, rows) for number, rows in enumerate(held_out, 1)])
     results = results[results[:, -1] > 0]
     weights, per_fold = results[:, -1], results[:, :-1] / results[:, -1:]
@@ -150,6 +152,7 @@ def _unpenalised(options: Options) -> Options:
 
 def _path(job: Job, penalties: int | Iterable[float]) -> PenaltyPath:
     strengths: list[float] | int
+    penalties = penalties.tolist() if isinstance(penalties, np.ndarray) else penalties
     if isinstance(penalties, Integral):
         strengths = int(between("penalties", penalties, 1, _MOST_PENALTIES))
     elif isinstance(penalties, Iterable) and (
@@ -172,6 +175,7 @@ def _folds(table: Table, folds: Any, seed: int) -> Sequence[Ints]:
     if not isinstance(folds, str):
         table.add("(folds)", folds)
         folds = "(folds)"
+    table.set_aside(folds)
     codes = as_factor(decode(table.stored(folds), slice(None))).codes
     if not 2 <= len(distinct := np.unique(codes)) <= _MOST_FOLDS or distinct[0] < 0:
         raise OptionError(f"folds must have from 2 to {_MOST_FOLDS:,} values, and none missing")
@@ -179,16 +183,16 @@ def _folds(table: Table, folds: Any, seed: int) -> Sequence[Ints]:
 
 
 def _fold_deviances(
-    text: str, table: Table, options: Options, penalties: list[float], number: int, held_out: Ints
+    table: Table, options: Options, path: PenaltyPath, number: int, held_out: Ints
 ) -> Floats:
     """The held-out deviance at each penalty, and then the held-out weight."""
     is_kept = np.ones(table.rows, dtype=bool)
     is_kept[held_out] = False
     try:
         with without_warnings():
-            models = Job.of(text, table.subset(np.flatnonzero(is_kept)), options).solve_path(
-                penalties
-            )
+            models = Job.of(
+                path[0].formula, table.subset(np.flatnonzero(is_kept)), options, path[0]._schema
+            ).solve_path(path.penalties.tolist())
             # A level that the fold never saw has no coefficient, as a penalty would leave it.
             encoded = models[0]._encode_observed(table.subset(held_out), unseen="baseline")
     except Error as error:

@@ -51,14 +51,15 @@ class Job:
     """None for the multinomial."""
 
     @staticmethod
-    def of(text: str, table: Table, options: Options) -> "Job":
+    def of(text: str, table: Table, options: Options, whole: Schema | None = None) -> "Job":
+        """`whole` is the schema of the table that this one is a fold of."""
         options.require_purpose(clustering=False)
         if parse_formula(text, options.limits).left is None:
             raise FormulaError("the formula has no response to the left of '~'")
         options = options.attached_to(table)
         is_multinomial = options.family == "multinomial"
         encoder, frames, rows, dropped = train(
-            text, table, options, options.weights, classes=is_multinomial
+            text, table, options, options.weights, classes=is_multinomial, whole=whole
         )
         encoded = encoder.encode(frames, rows)
         name = options.family or _usual_family(encoder.schema, encoded)
@@ -103,6 +104,9 @@ class Job:
     @property
     def _classes(self) -> list[str]:
         classes = [spell(level) for level in self._response.levels or ()]
+        if len(classes) > max(20, self.encoded.rows / 2):
+            found = f"{len(classes):,} classes in {self.encoded.rows:,} rows"
+            raise DataError(f"the response {self._response.label} has {found}, too many to fit")
         cells = len(classes) * (self.encoded.rows + 4 * self.encoded.width)
         self.options.limits.check("memory", 24 * cells, f"{len(classes):,} classes would take {{}}")
         return classes
@@ -124,7 +128,7 @@ def warn_of_troubles(*models: Regression) -> None:
 def _usual_family(schema: Schema, encoded: Encoded) -> str:
     response = schema.response
     assert response
-    if schema.offsets:
+    if schema.offsets and len(response.levels or ()) <= 2:
         raise OptionError('a formula with an offset needs family=, such as family="poisson"')
     if response.levels:
         return "binomial" if len(response.levels) == 2 else "multinomial"

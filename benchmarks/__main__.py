@@ -59,7 +59,9 @@ def main() -> int:
         for case in suite.CASES:
             if case.name in wanted:
                 print(f"{name}: {case.name}", file=sys.stderr)
-                workload = generate(generators[case.workload or case.name], options.scale)
+                workload = generate(
+                    generators[case.workload or case.name], options.scale * case.share
+                )
                 outcomes.append(harness.contest(case, workload, options.repeats))
         if outcomes:
             print(f"## {name}\n\n{suite.__doc__.strip()}\n" if suite.__doc__ else f"## {name}\n")

@@ -45,6 +45,7 @@ class Case:
     target: float
     against: str | None = None  # the peer that the target refers to; by default the best
     workload: str | None = None  # the generator's name; by default the case's
+    share: float = 1.0  # of the generator's rows
     measure: Callable[[Entrant, Any], float] = seconds
     unit: str = "s"
 

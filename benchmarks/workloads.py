@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -82,3 +83,32 @@ def flights(rows: int = 336_776, seed: int = 4) -> Workload:
         table = table.sample(rows, replace=rows > len(table), random_state=seed, ignore_index=True)
     formula = "arr_delay > 15 ~ carrier + origin + dest + F(month) + F(hour) + log(distance)"
     return Workload(table, formula, "binomial")
+
+
+def retail(rows: int = 1_000_000, seed: int = 5) -> Workload:
+    """A Poisson model with an item for every 50 rows, so about 20,000 columns."""
+    rng = np.random.default_rng(seed)
+    table, eta = _categories(rng, rows, item=max(rows // 50, 2), store=200)
+    table["price"] = np.exp(1 + 0.4 * rng.standard_normal(rows))
+    table["promo"] = (rng.random(rows) < 0.2).astype(np.int64)
+    slopes = table.eval("0.3 * promo - 0.8 * log(price)")
+    table["units"] = rng.poisson(np.exp(eta + np.asarray(slopes) + 1.5))
+    return Workload(table, "units ~ item + store + log(price) + promo", "poisson")
+
+
+def measurements(rows: int = 1_000_000, seed: int = 6) -> pd.DataFrame:
+    """Twenty numeric columns, in ten round groups that overlap a little."""
+    rng = np.random.default_rng(seed)
+    groups, means = rng.integers(10, size=rows), rng.standard_normal((20, 10))
+    columns = {f"x{j}": own[groups] + rng.standard_normal(rows) for j, own in enumerate(means)}
+    return pd.DataFrame(columns)
+
+
+def documents(rows: int = 300_000, seed: int = 7) -> sparse.csr_array:
+    """500 terms at 10% density, whose frequencies differ a little among 20 topics."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.multinomial(rows, np.full(20, 0.05))
+    terms = [rng.choice(500, (size, 54), p=rng.dirichlet(np.full(500, 2.0))) for size in sizes]
+    columns = rng.permutation(np.concatenate(terms)).ravel().astype(np.int32)
+    places = np.arange(rows, dtype=np.int32).repeat(54), columns
+    return sparse.csr_array((0.5 + rng.random(len(columns)), places), (rows, 500))

@@ -60,7 +60,7 @@ class Variable:
     def column_suffixes(self, all_levels: bool) -> Sequence[str]:
         if self.levels is None:
             return self.suffixes if self.suffixes and self.size > 1 else [""]
-        names = [spell(level) for level in self.levels]
+        names = [x if isinstance(x, str) else spell(x) for x in self.levels]
         return names if all_levels else CONTRASTS[self.contrast].suffixes(names, self.base)
 
 
@@ -135,15 +135,21 @@ class Schema:
 
     def suffixes(self, term: Term) -> list[tuple[str, ...]]:
         """For each column, the level or suffix of each variable. The first varies fastest."""
-        each = [self.variables[i].column_suffixes(i in term.all_levels) for i in term.variables]
-        return [combination[::-1] for combination in product(*each[::-1])]
+        return [combination[::-1] for combination in product(*self._suffixes(term)[::-1])]
+
+    def _suffixes(self, term: Term) -> list[Sequence[str]]:
+        return [self.variables[i].column_suffixes(i in term.all_levels) for i in term.variables]
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
         names = [INTERCEPT] * self.intercept
         for term in self.terms:
             labels = [self.variables[i].label for i in term.variables]
-            names += (":".join(map(str.__add__, labels, row)) for row in self.suffixes(term))
+            each = self._suffixes(term)
+            own = [labels[0] + suffix for suffix in each[0]]
+            for label, suffixes in zip(labels[1:], each[1:], strict=True):
+                own = [f"{name}:{label}{suffix}" for suffix in suffixes for name in own]
+            names += own
         return tuple(names)
 
     def learned(self) -> list[str]:

@@ -72,10 +72,12 @@ def train(
     *,
     one_hot: bool = False,
     classes: bool = False,
+    whole: Schema | None = None,
 ) -> Trained:
     """`weights` names a column. With `one_hot` there is no intercept, and no level is left out.
 
-    With `classes`, the response is a factor even if it is made of numbers.
+    With `classes`, the response is a factor even if it is made of numbers. `whole` is the
+    schema of a larger table, which lends its levels to a factor that has only one here.
     """
     limits, functions = context.limits, function_table(context.functions)
     terms, typed, nodes = _bound(text, table, weights, context, functions)
@@ -100,8 +102,11 @@ def train(
     frames = blocks.map(partial(evaluate, slots, is_factor))
     census = frames.reduce(partial(_Census.of, is_factor))
     rows, levels = _check_rows(census.gaps, table.rows, slots), iter(census.levels.parts)
+    spare = {x.label: x.levels for x in whole.variables} if whole else {}
     learned = typed.filled(
-        _factor(slot, kind, next(levels), rows) if factor else _numeric(slot, kind)
+        _factor(slot, kind, next(levels), rows, spare.get(slot.label))
+        if factor
+        else _numeric(slot, kind)
         for slot, kind, factor in zip(slots, kinds, is_factor, strict=True)
     )
     schema = Schema(
@@ -226,11 +231,14 @@ def _numeric(slot: Slot, kind: Column) -> Variable:
     return replace(variable, suffixes=tuple(kind.suffixes), sparse=not _is_dense(kind))
 
 
-def _factor(slot: Slot, kind: Column, counts: LevelCounts, rows: int) -> Variable:
+def _factor(
+    slot: Slot, kind: Column, counts: LevelCounts, rows: int, spare: tuple[Level, ...] | None
+) -> Variable:
     label, node = slot.label, slot.expression.node
     levels = (False, True) if isinstance(kind, Logical) else tuple(counts.occurring())
     column = node.name if isinstance(node, Name) else None
     refuse = partial(DataError, span=node.span, column=column)
+    levels = spare if spare and len(levels) == 1 else levels
     if len(levels) == 1:
         raise refuse(f"{label} has only one level, {spell(levels[0])!r}, in the rows that are used")
     factor = as_factor(kind)

@@ -1,5 +1,6 @@
 """What a fitter is given: blocks of a design matrix, each with what goes beside its rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -19,6 +20,8 @@ class Batch:
     y: Floats | None = None
     weights: Floats | None = None
     offset: Floats | None = None
+    log_y: Floats | None = None
+    """Kept, with 0 for 0, where it spares every pass a logarithm."""
 
     @property
     def response(self) -> Floats:
@@ -26,7 +29,9 @@ class Batch:
         return self.y
 
     def take(self, rows: Ints) -> "Batch":
-        beside = (x if x is None else x[rows] for x in (self.y, self.weights, self.offset))
+        beside = (
+            x if x is None else x[rows] for x in (self.y, self.weights, self.offset, self.log_y)
+        )
         return Batch(self.z.take(rows), self.all_positions()[rows], *beside)
 
     def all_positions(self) -> Ints:
@@ -87,6 +92,25 @@ class Encoded:
         own = self.columns.sources < len(self.empty.dense)
         return self.columns.targets[own][np.argsort(self.columns.sources[own])]
 
+    def with_dense(self, columns: Ints) -> "Encoded":
+        """The same matrix, with these columns of X made dense columns of Z."""
+        if not len(columns):
+            return self
+        old, count = self.columns, len(columns)
+        kept = ~np.isin(old.targets, columns)
+        sources, targets = (
+            np.append(np.arange(count), old.sources[kept] + count),
+            np.append(columns, old.targets[kept]),
+        )
+        new = ColumnMap(
+            sources,
+            targets,
+            np.append(np.ones(count), old.values[kept]),
+            (old.shape[0] + count, self.width),
+        )
+        combinations = list(old.restricted(columns).toarray().T)
+        return replace(self, batches=self.batches.map(partial(extended, combinations)), columns=new)
+
     def is_small(self) -> bool:
         """Whether it is quicker to multiply it out than to load the kernels."""
         cells = self.rows * self.columns.shape[0]
@@ -95,6 +119,13 @@ class Encoded:
     def written_out(self) -> "Encoded":
         batches = self.batches.map(partial(_written_out, self.columns.toarray()))
         return replace(self, batches=batches, columns=ColumnMap.identity(self.width))
+
+
+def extended(combinations: Sequence[Floats], batch: Batch) -> Batch:
+    """With these combinations of its columns as more columns, in front."""
+    if not len(combinations):
+        return batch
+    return replace(batch, z=batch.z.preceded_by(np.array([batch.z.times(x) for x in combinations])))
 
 
 def _no_rows(batch: Batch) -> Block:

@@ -25,7 +25,8 @@ def to_csr(encoded: Encoded, limits: Limits) -> "csr_array":
         transposed = np.hstack([z.transposed() for z in blocks])
         return sparse.csr_array(transposed.T @ encoded.columns.toarray())
     mapping = encoded.columns.csr
-    counts = list(encoded.batches.each(partial(_count, np.diff(mapping.indptr))))
+    lengths = np.diff(mapping.indptr)
+    counts = list(encoded.batches.each(partial(_count, lengths)))
     limits.check("memory", 12 * sum(counts), "the matrix would take {}")
 
     index: Any = np.int32 if max(sum(counts), *shape) < 2**31 else np.int64
@@ -37,7 +38,7 @@ def to_csr(encoded: Encoded, limits: Limits) -> "csr_array":
 
     def fill(job: tuple[Block, tuple[int, int], Ints]) -> None:
         z, span, ends = job
-        kernels.fill_rows(*_parts(z, order), *table, span, ends, columns, values)
+        kernels.fill_rows(*_parts(z, order, lengths), *table, span, ends, columns, values)
 
     ends = np.split(starts[1:], np.cumsum([z.rows for z in blocks])[:-1])
     jobs = list(zip(blocks, pairwise(accumulate(counts, initial=0)), ends, strict=True))
@@ -55,10 +56,10 @@ def to_csr(encoded: Encoded, limits: Limits) -> "csr_array":
 
 def _count(lengths: Ints, batch: Batch) -> int:
     """The non-zeros that the dense and coded parts make, given those of each row of T."""
-    z = batch.z
+    z, ones = batch.z, np.ones(batch.z.rows)
     count = int(np.dot([np.count_nonzero(x != 0) for x in z.dense], lengths[: len(z.dense)]))
     for part, offset in zip(z.coded, z.offsets, strict=False):
-        present = np.ones(z.rows) if part.values is None else (part.values != 0).astype(np.float64)
+        present = ones if part.values is None else (part.values != 0).astype(np.float64)
         count += int(part.sums(present) @ lengths[offset : offset + part.size])
     return count
 
@@ -72,13 +73,14 @@ def _order_of_parts(z: Block, mapping: "csr_array") -> tuple[Ints, bool]:
     return order, bool((first[order][1:] > last[order][:-1]).all())
 
 
-def _parts(z: Block, order: Ints) -> tuple[Any, Any, Any]:
+def _parts(z: Block, order: Ints, lengths: Ints) -> tuple[Any, Any, Any]:
     """A block's values, its codes, and the `parts` that tell `fill_rows` how to read them."""
     values = [part.values for part in z.coded if part.values is not None]
     dense = np.vstack([z.dense, *values]) if values else z.dense
     codes = np.array([part.codes for part in z.coded], np.uint32).reshape(len(z.coded), z.rows)
     stacked = iter(range(len(z.dense), len(dense)))
-    parts = [(j, -1, j) for j in range(len(z.dense))]
+    parts = [(j, -1, j, 0) for j in range(len(z.dense))]
     for number, part in enumerate(z.coded):
-        parts.append((z.offsets[number], number, -1 if part.values is None else next(stacked)))
-    return dense, codes, np.array(parts, np.intp).reshape(-1, 3)[order]
+        offset, values_row = z.offsets[number], -1 if part.values is None else next(stacked)
+        parts.append((offset, number, values_row, lengths[offset : offset + part.size].max() > 1))
+    return dense, codes, np.array(parts, np.intp).reshape(-1, 4)[order]

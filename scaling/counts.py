@@ -37,7 +37,9 @@ class LevelCounts:
 
     def occurring(self) -> dict[Level, int]:
         """The count of each level that occurs, in the levels' order."""
-        used = sorted(np.flatnonzero(self.counts).tolist(), key=self.sort_keys.__getitem__)
+        used = np.flatnonzero(self.counts).tolist()
+        if not isinstance(self.sort_keys, range):
+            used.sort(key=self.sort_keys.__getitem__)
         return dict(
             zip(map(self.levels.__getitem__, used), self.counts[used].tolist(), strict=True)
         )

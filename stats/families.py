@@ -8,12 +8,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import special
 
+from tildefit.matrix.batch import Batch
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import OptionError, choose
 from tildefit.runtime.options import positive
 from tildefit.stats.links import Link, link_named
 
 _TINY = 1e-300
+_PRIOR_SHAPE = 3.0
 
 
 class Support(NamedTuple):
@@ -71,9 +73,13 @@ class Family:
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         raise NotImplementedError
 
-    def deviance(self, y: Floats, mu: Floats, weights: Floats | None) -> float:
-        units = self.unit_deviance(y, mu)
-        return float(units.sum() if weights is None else np.dot(weights, units))
+    def deviance(self, batch: Batch, eta: Floats, mu: Floats) -> float:
+        """The weighted sum of unit deviances. Some families have a way with fewer logarithms."""
+        return batch.total(self.unit_deviance(batch.response, mu))
+
+    def excess_power(self, mu: Floats) -> Floats | float | None:
+        """d log(variance) / d log(mu) - 1, if that always lies above 0 and is at most 1."""
+        return None
 
     def starting_mean(self, y: Floats, weights: Floats | None, mean: float) -> Floats:
         """The response, nudged away from the edge of the support."""
@@ -121,12 +127,12 @@ class QuasiBinomial(Family):
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         return 2 * (y * _log1p((y - mu) / mu) + (1 - y) * _log1p((mu - y) / (1 - mu)))
 
-    def deviance(self, y: Floats, mu: Floats, weights: Floats | None) -> float:
-        if np.dot(y, failures := 1 - y) != 0:
-            return super().deviance(y, mu, weights)
+    def deviance(self, batch: Batch, eta: Floats, mu: Floats) -> float:
+        if np.dot(y := batch.response, failures := 1 - y) != 0:
+            return super().deviance(batch, eta, mu)
         chances = np.abs(failures - mu)
-        if weights is not None:
-            return -2 * float(np.dot(weights, np.log(chances)))
+        if batch.weights is not None:
+            return -2 * batch.total(np.log(chances))
         # No chance is below 1e-16, so sixteen can share one logarithm.
         grouped, rest = chances[len(y) % 16 :].reshape(16, -1), chances[: len(y) % 16]
         return -2 * float(np.log(grouped.prod(axis=0)).sum() + np.log(rest).sum())
@@ -168,8 +174,17 @@ class QuasiPoisson(Family):
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         return 2 * (_log_ratio(y, mu) - (y - mu))
 
+    def deviance(self, batch: Batch, eta: Floats, mu: Floats) -> float:
+        if batch.log_y is None or self.link.name != self.canonical_link:
+            return super().deviance(batch, eta, mu)
+        units = batch.log_y - eta
+        units *= batch.response
+        units += mu
+        return 2 * batch.total(np.subtract(units, batch.response, out=units))
+
     def starting_mean(self, y: Floats, weights: Floats | None, mean: float) -> Floats:
-        return y + 0.1 * (min(mean, 1) or 1)
+        # The mean of a gamma prior, updated by the count.
+        return (y + _PRIOR_SHAPE) * (mean / (mean + _PRIOR_SHAPE) or 0.1)
 
 
 @dataclass(frozen=True)
@@ -198,6 +213,9 @@ class NegativeBinomial(Poisson):
     def variance(self, mu: Floats) -> Floats:
         return mu + mu**2 / self.theta
 
+    def excess_power(self, mu: Floats) -> Floats:
+        return mu / (mu + self.theta)
+
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         return 2 * (_log_ratio(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta)))
 
@@ -222,6 +240,9 @@ class Gamma(Family):
 
     def variance(self, mu: Floats) -> Floats:
         return mu**2
+
+    def excess_power(self, mu: Floats) -> float:
+        return 1.0
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         ratio = y / mu
@@ -279,6 +300,9 @@ class Tweedie(Family):
 
     def variance(self, mu: Floats) -> Floats:
         return np.exp(self.power * np.log(mu)) if self.power else np.ones_like(mu)
+
+    def excess_power(self, mu: Floats) -> float | None:
+        return self.power - 1 if 1 < self.power <= 2 else None
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         if limit := {0.0: Gaussian, 1.0: QuasiPoisson, 2.0: Gamma}.get(self.power):

@@ -81,7 +81,7 @@ class GeneralEquations:
         squares = found.curvature.diagonal()
         pull = found.gradient - ridge * origin
         step = self._profiled(squares).step(pull, lasso, origin)
-        bend = float(step @ (found.curvature @ step))
+        bend = max(float(step @ (found.curvature @ step)), 0.0)
         decrement, fall = bend + float(ridge @ step**2), 2 * float(found.gradient @ step) - bend
         return Newton(
             origin, step, decrement, fall, pull - lasso * np.sign(origin), np.sqrt(squares)

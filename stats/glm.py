@@ -13,12 +13,13 @@ from tildefit.matrix.column_map import ColumnMap
 from tildefit.matrix.covariance import Covariance
 from tildefit.runtime.arrays import Floats, Mask
 from tildefit.runtime.errors import FitError, OptionError
-from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
+from tildefit.runtime.limits import Limits
 from tildefit.stats import solvers
+from tildefit.stats.conditioning import with_dense_residuals
 from tildefit.stats.families import Family, Gaussian, NegativeBinomial, Poisson
 from tildefit.stats.general_equations import GeneralEquations
-from tildefit.stats.negative_binomial import estimate_theta
-from tildefit.stats.newton import Minimiser, Optimum, Stopping, runaway_columns
+from tildefit.stats.negative_binomial import LARGEST_THETA, estimate_theta
+from tildefit.stats.newton import Equations, Minimiser, Optimum, Stopping, runaway_columns
 from tildefit.stats.normal_equations import NormalEquations, Solved
 from tildefit.stats.penalties import Grid, Penalty, descend_path
 from tildefit.stats.response import Response, prepared
@@ -100,12 +101,28 @@ def fit_glm(
     if encoded.is_small():
         encoded = encoded.written_out()
     likelihood, theta_std_err = Scalar(first, response), math.nan
-    equations, optimum = _minimise(encoded, likelihood, stopping, limits)
+    restored = None
+    is_linear = isinstance(family, Gaussian) and family.link.name == "identity"
+    equations = solvers.unpenalised(encoded, limits, constant_weights=is_linear)
+    if isinstance(equations, GeneralEquations):
+        encoded, restored = with_dense_residuals(encoded)
+        equations = GeneralEquations(encoded, 1, written_out=False)
+    optimum = _minimise(equations, likelihood, stopping)
     if has_shape:
         likelihood, optimum, theta_std_err = _with_shape(equations, likelihood, optimum, stopping)
         likelihood = replace(likelihood, response=prepared(given, likelihood.family, label)[1])
 
+    if likelihood.is_observed:  # standard errors come from the expected information
+        point = equations.linearised(
+            partial(likelihood.expected, encoded.columns.times(optimum.coefficients)),
+            optimum.coefficients.copy(),
+        )
+        optimum = optimum._replace(loss=point.loss, coefficients=point.newton.origin)
     solved = equations.solved(optimum.coefficients)
+    if restored:
+        solved = solved._replace(
+            coefficients=restored(solved.coefficients), probe=restored(solved.probe)
+        )
     separated = np.zeros(encoded.width, dtype=bool) if solved.stalled is None else solved.stalled
     if optimum.separated:
         step = equations.solved(optimum.last.step)[0] if solved.covariance else optimum.last.step
@@ -145,27 +162,26 @@ def _solution(likelihood: Scalar, solved: Solved, optimum: Optimum, null: float)
     )
 
 
-def _minimise(
-    encoded: Encoded, likelihood: Scalar, stopping: Stopping, limits: Limits
-) -> tuple[NormalEquations | GeneralEquations, Optimum]:
-    family = likelihood.family
-    is_linear = isinstance(family, Gaussian) and family.link.name == "identity"
-    equations = solvers.unpenalised(encoded, limits, constant_weights=is_linear)
+def _minimise(equations: Equations, likelihood: Scalar, stopping: Stopping) -> Optimum:
+    encoded = equations.encoded
     guess = from_a_sample(encoded, likelihood) if encoded.width <= solvers.ALWAYS_DENSE else None
-    return equations, Minimiser(equations, likelihood).minimise(guess, stopping)
+    return Minimiser(equations, likelihood).minimise(guess, stopping)
 
 
 def _with_shape(
-    equations: NormalEquations | GeneralEquations,
+    equations: Equations,
     poisson: Scalar,
     optimum: Optimum,
     stopping: Stopping,
 ) -> tuple[Scalar, Optimum, float]:
     """Alternate between the shape and the coefficients, which are nearly orthogonal."""
     link, theta, iterations = poisson.family.link, 1.0, optimum.iterations
+    largest = LARGEST_THETA * max(poisson.response.mean, 1)
     for round_ in range(stopping.max_iter):
         previous = theta
-        theta, std_err = estimate_theta(equations.encoded, link, optimum.coefficients, theta)
+        theta, std_err = estimate_theta(
+            equations.encoded, link, optimum.coefficients, theta, largest
+        )
         likelihood = replace(poisson, family=NegativeBinomial(link, theta))
         optimum = Minimiser(equations, likelihood).minimise(optimum.coefficients.copy(), stopping)
         iterations += optimum.iterations
@@ -181,7 +197,7 @@ def _null_deviance(encoded: Encoded, likelihood: Scalar) -> float:
         return float(encoded.batches.reduce(partial(_deviance_at, likelihood.family, mean)).totals)
     null = replace(encoded, batches=encoded.batches.map(_only_ones), columns=ColumnMap.identity(1))
     try:
-        optimum = _minimise(null, likelihood, Stopping(tol=1e-5), DEFAULT_LIMITS)[1]
+        optimum = _minimise(NormalEquations(null), likelihood, Stopping(tol=1e-5))
     except FitError:  # with this offset, no constant gives valid means
         return math.nan
     return optimum.loss.deviance if optimum.converged else math.nan
@@ -193,8 +209,10 @@ def _only_ones(batch: Batch) -> Batch:
 
 def _deviance_at(family: Family, mean: float | None, batch: Batch) -> Sums:
     """At a constant mean or, with none, at the offset."""
-    eta = np.zeros(1) if batch.offset is None else batch.offset
-    mu = family.link.mu(eta) if mean is None else np.asarray(mean)
     if mean in (family.support.low, family.support.high):  # every response is the mean
         return Sums(np.zeros(()))
-    return Sums(np.asarray(family.deviance(batch.response, mu, batch.weights)))
+    if mean is None:
+        mu = family.link.mu(eta := np.zeros(1) if batch.offset is None else batch.offset)
+    else:
+        eta = family.link.eta(mu := np.asarray(mean))
+    return Sums(np.asarray(family.deviance(batch, eta, mu)))

@@ -7,7 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from tildefit.matrix import kernels
 from tildefit.matrix.batch import Batch, Encoded
+from tildefit.matrix.column_moments import column_sizes
 from tildefit.runtime.arrays import Floats, Ints
 from tildefit.runtime.errors import DataError
 from tildefit.runtime.randomness import random_key
@@ -21,6 +23,9 @@ from tildefit.stats.seeding import drawn, starting_centers
 from tildefit.tables.blocks import Blocks, Several, Sums
 
 SILHOUETTE_ROWS = 3_000
+_LARGE = 1e4  # the square of a value this large is rounded to about 1e-8
+_MOST_MADE_DENSE = 64
+_HEAD = 101  # rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,8 @@ class KMeansSolution:
     """Clusters by columns, as points: (x - shifts) / divisors."""
     shifts: Floats
     divisors: Floats
+    made_dense: Ints
+    """The columns whose values are too large to be left sparse."""
     counts: Ints
     weights: Floats
     inertias: Floats
@@ -45,29 +52,33 @@ class Cloud:
     space: Space
     points: Blocks[Points]
     rows: int
+    made_dense: Ints
 
     @staticmethod
     def of(encoded: Encoded, scale: Method | None, names: Sequence[str]) -> "Cloud":
         """`scale` applies to every column but those of factors."""
-        encoded, dense = with_positive_weights(encoded), encoded.dense_columns()
+        encoded = with_positive_weights(encoded)
+        encoded = encoded.with_dense(made_dense := _too_large_to_expand(encoded))
+        dense = encoded.dense_columns()
         shifts, divisors = np.zeros(encoded.width), np.ones(encoded.width)
-        shifts[dense] = encoded.batches.reduce(_dense_sums).totals / encoded.rows
+        shifts[dense] = np.median(
+            encoded.batches.reduce(_Head.of).dense, axis=1
+        )  # a mean would follow an outlier
         if scale:
-            moments = encoded.batches.reduce(_dense_moments).parts
-            for column, found in zip(dense.tolist(), moments, strict=True):
-                divisors[column] = scale.learn(names[column], found)[1]
             others = np.setdiff1d(np.flatnonzero(~encoded.level_columns()), dense)
-            for column, found in _sparse_moments(encoded, others):
-                divisors[column] = scale.learn(names[column], found)[1]
+            moments = zip(dense.tolist(), encoded.batches.reduce(_dense_moments).parts, strict=True)
+            for column, found in (*moments, *_sparse_moments(encoded, others)):
+                if found.range:  # a constant adds nothing to any distance
+                    divisors[column] = scale.learn(names[column], found)[1]
         space = Space.of(encoded, shifts, np.abs(divisors))
-        return Cloud(space, encoded.batches.map(space.points), encoded.rows)
+        return Cloud(space, encoded.batches.map(space.points), encoded.rows, made_dense)
 
     @cached_property
     def spreads(self) -> Floats:
         """Each column's weighted sum of squares about its mean."""
         weight, sums, squares = self.points.reduce(partial(_spread, self.space)).totals
         if not np.isfinite(squares).all():
-            raise DataError("the columns are too large to square; use scale=")
+            raise DataError("some values are too large to square")
         return np.asarray(np.maximum(squares - sums**2 / weight, 0))
 
     def cluster(
@@ -91,6 +102,7 @@ class Cloud:
             found.centers[order],
             space.shifts,
             space.divisors,
+            self.made_dense,
             found.counts[order].astype(np.int64),
             found.weights[order],
             found.inertias[order],
@@ -126,8 +138,36 @@ def _silhouette(between: Floats, labels: Ints, weights: Floats) -> float:
     return float(np.average(widths * has_company, weights=weights))
 
 
-def _dense_sums(batch: Batch) -> Sums:
-    return Sums(batch.z.dense.sum(axis=1))
+@dataclass(frozen=True)
+class _Head:
+    """The dense columns of the first rows."""
+
+    dense: Floats
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        return cls(batch.z.dense[:, :_HEAD])
+
+    def merge(self, other: Self) -> "_Head":
+        return _Head(np.hstack([self.dense, other.dense])[:, :_HEAD])
+
+
+def _large_values(batch: Batch) -> Sums:
+    z = batch.z
+    values = [part.values for part in z.coded] + ([] if z.sparse is None else [z.sparse.data])
+    return Sums(
+        np.asarray(sum(max(x.max(), -x.min()) > _LARGE for x in values if x is not None and x.size))
+    )
+
+
+def _too_large_to_expand(encoded: Encoded) -> Ints:
+    """The sparse columns in which |x|² - 2 x·c + |c|² would cancel, such as timestamps."""
+    if not encoded.batches.reduce(_large_values).totals:
+        return np.arange(0)
+    sizes = column_sizes(encoded)
+    sizes[encoded.dense_columns()] = 0
+    largest = np.argsort(-sizes, kind="stable")[:_MOST_MADE_DENSE]
+    return np.sort(largest[sizes[largest] > _LARGE])
 
 
 def _dense_moments(batch: Batch) -> Several[Moments]:
@@ -135,12 +175,14 @@ def _dense_moments(batch: Batch) -> Several[Moments]:
 
 
 def _spread(space: Space, points: Points) -> Sums:
-    weights, rest, result = points.weights, points.rest, np.empty((3, len(space.shifts)))
-    squared = rest.__class__((rest.data**2, rest.indices, rest.indptr), rest.shape)
+    weights, result = points.weights, np.empty((3, len(space.shifts)))
+    powers = np.zeros((points.rest.shape[1], 2))
+    kernels.add_column_powers(*points.parts, weights, powers)
     result[0] = weights.sum()
-    result[1] = space.rest.transposed_times(weights @ rest)
-    result[2] = space.rest.squared().transposed_times(weights @ squared)
-    result[1:, space.dense] = weights @ points.dense, weights @ points.dense**2
+    result[1] = space.rest.transposed_times(powers[:, 0])
+    result[2] = space.rest.squared().transposed_times(powers[:, 1])
+    result[1, space.dense] = weights @ points.dense
+    result[2, space.dense] = np.einsum("i,ij,ij->j", weights, points.dense, points.dense)
     return Sums(result)
 
 
@@ -167,7 +209,6 @@ def _extent(encoded: Encoded, columns: Ints, batch: Batch) -> _Extent:
 
 
 def _sparse_moments(encoded: Encoded, columns: Ints) -> list[tuple[int, Moments]]:
-    """For the columns that are not all zero, which no divisor could change."""
     if not columns.size:
         return []
     x = encoded.batches.reduce(partial(_extent, encoded, columns))
@@ -177,5 +218,4 @@ def _sparse_moments(encoded: Encoded, columns: Ints) -> list[tuple[int, Moments]
     return [
         (column, Moments(0.0, (encoded.rows, total, square), total, low, high))
         for column, total, square, low, high in rows
-        if square
     ]

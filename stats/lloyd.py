@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tildefit.runtime.arrays import Floats
-from tildefit.runtime.errors import DataError
+from tildefit.runtime.errors import DataError, counted
 from tildefit.stats.newton import Stopping
 from tildefit.stats.points import Assignment, Points, Space, Tables, Top, assign
 from tildefit.tables.blocks import Blocks
@@ -30,7 +30,7 @@ class TooFewPoints(DataError):
 
 class _State(NamedTuple):
     points: Points
-    assignment: Assignment | None
+    assignment: Assignment | None = None
     moved: int = 0
 
 
@@ -64,7 +64,7 @@ def _change(measured: bool, state: _State) -> _Change:
 
 def lloyd(space: Space, points: Blocks[Points], centers: Floats, stopping: Stopping) -> Clustering:
     """Stops when no row moves, or few do and a step takes less than `tol` of the inertia."""
-    k, states = len(centers), Blocks([_State(x, None) for x in points.items], points.threads)
+    k, states = len(centers), points.map(_State)
     drifts: Floats | None = None
     sums, inertia, iteration, converged, is_last = np.zeros(()), 0.0, 0, False, False
     while True:
@@ -75,8 +75,9 @@ def lloyd(space: Space, points: Blocks[Points], centers: Floats, stopping: Stopp
         if drifts is None:
             inertia = float(change.inertias.sum())
         if not counts.all():
-            sums[counts == 0] = 0
             centers, drifts = _refilled(space, states, centers, counts == 0), None
+            # Afresh, since a far point would leave its rounding in the sums that it is taken from.
+            states, sums = points.map(_State), np.zeros(())
             continue
         if is_last:
             return Clustering(
@@ -112,7 +113,7 @@ def _refilled(space: Space, states: Blocks[_State], centers: Floats, empty: np.n
     top = states.reduce(partial(_farthest, space.tables(centers), k, len(places)))
     if not (rows := np.flatnonzero(top.priorities > 0).tolist()):
         raise TooFewPoints(
-            f"the data have {k - len(places):,} distinct points, too few for k={k:,}"
+            f"the data have {counted(k - len(places), 'distinct point')}, too few for k={k:,}"
         )
     centers = centers.copy()
     centers[places[: len(rows)]] = space.written_out(top.points, rows)

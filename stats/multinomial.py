@@ -14,8 +14,9 @@ from tildefit.runtime.arrays import Floats, Mask
 from tildefit.runtime.errors import DataError
 from tildefit.runtime.limits import Limits
 from tildefit.stats import solvers
+from tildefit.stats.conditioning import examined, with_dense_residuals
 from tildefit.stats.newton import Minimiser, Optimum, Stopping, runaway_columns
-from tildefit.stats.normal_equations import NormalEquations, Solved
+from tildefit.stats.normal_equations import Solved
 from tildefit.stats.penalties import Grid, Penalty, descend_path
 from tildefit.stats.response import with_positive_weights
 from tildefit.stats.working import RUNNING, Loss, Weigh, Working
@@ -134,10 +135,6 @@ def _likelihood(encoded: Encoded, classes: Sequence[str], baseline: int) -> _Mul
     return _Multinomial(totals, encoded.rows, baseline)
 
 
-def _prior_weights(batch: Batch) -> Working:
-    return Working(batch.weighted(np.ones(batch.z.rows)), np.zeros(batch.z.rows), Loss(0, 0))
-
-
 def fit_multinomial(
     encoded: Encoded, classes: Sequence[str], stopping: Stopping, limits: Limits
 ) -> MultinomialSolution:
@@ -149,16 +146,25 @@ def fit_multinomial(
         encoded = encoded.written_out()
     if solvers.fits_densely(count * width, limits):
         # Every class shares the columns, so their aliasing and conditioning are settled once.
-        columns = NormalEquations(encoded)
-        solved = columns.solved(columns.linearised(_prior_weights, np.zeros(width)).newton.origin)
-        encoded, basis = columns.rebased()
+        columns = examined(encoded)
+        solved, (encoded, basis) = columns.solved(np.zeros(width)), columns.rebased()
+    else:
+        encoded, restored = with_dense_residuals(encoded)
     equations = solvers.general(encoded, count, limits, penalised=False)
     optimum = Minimiser(equations, likelihood).minimise(None, stopping)
 
     if basis is None:
         _, is_open, probe, *_ = equations.solved(optimum.coefficients)
-        aliased, probe = is_open.reshape(count, width).any(axis=0), probe.reshape(count, width)[0]
-        solved = Solved(optimum.coefficients, np.asarray(aliased), probe, None)
+        aliased, probe = (
+            is_open.reshape(count, width).any(axis=0),
+            restored(probe.reshape(count, width)[0]),
+        )
+        solved = Solved(
+            restored(optimum.coefficients.reshape(count, width)).ravel(),
+            np.asarray(aliased),
+            probe,
+            None,
+        )
     else:
 
         def in_x(stacked: Floats) -> Floats:
@@ -174,7 +180,8 @@ def fit_multinomial(
         optimum = optimum._replace(last=optimum.last._replace(step=in_x(optimum.last.step)))
     separated = np.zeros(count * width, dtype=bool)
     if optimum.separated:
-        separated = runaway_columns(optimum.last.step.reshape(count, width), given).ravel()
+        separated = runaway_columns(optimum.last.step.reshape(count, width), given)
+        separated = (separated & ~solved.aliased).ravel()
     return _solution(likelihood, encoded, solved, optimum, separated)
 
 

@@ -12,27 +12,27 @@ from tildefit.stats.families import tallied
 from tildefit.stats.links import Link
 from tildefit.tables.blocks import Sums
 
-LARGEST_THETA = 1e6  # beyond this, rounding hides the difference from a Poisson
+LARGEST_THETA = 1e6  # times the mean; beyond this, rounding hides the difference from a Poisson
 _SMALLEST_THETA = 1e-8
 
 
 def estimate_theta(
-    encoded: Encoded, link: Link, coefficients: Floats, theta: float
+    encoded: Encoded, link: Link, coefficients: Floats, theta: float, largest: float
 ) -> tuple[float, float]:
     """Theta and its standard error, by Newton's method on its logarithm, kept within a bracket."""
     means = encoded.batches.map(partial(_means, link, encoded.columns.times(coefficients)))
-    low, high, information = _SMALLEST_THETA, LARGEST_THETA * 1.001, math.nan
+    low, high, information = _SMALLEST_THETA, largest * 1.001, math.nan
     for _ in range(100):
         score, information = means.reduce(partial(_derivatives, theta)).totals.tolist()
         low, high = (theta, high) if score > 0 else (low, theta)
         bend = theta * information - score
         step = score / bend if bend > abs(score) / 2 else math.copysign(2.0, score)
-        previous, theta = theta, min(theta * math.exp(step), LARGEST_THETA)
+        previous, theta = theta, min(theta * math.exp(step), largest)
         if abs(math.log(theta / previous)) < 1e-7:
             break
         if not low < theta < high:
             theta = math.sqrt(low * high)
-    return theta, information**-0.5 if information > 0 else math.nan
+    return theta, information**-0.5 if information > 0 and theta < largest else math.inf
 
 
 def _means(link: Link, coefficients: Floats, batch: Batch) -> tuple[Batch, Floats]:

@@ -19,8 +19,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tildefit.matrix.batch import Batch, Encoded
-from tildefit.matrix.block import Block
+from tildefit.matrix.batch import Batch, Encoded, extended
 from tildefit.matrix.cholesky import orthonormalise
 from tildefit.matrix.covariance import Covariance, latest_pivots
 from tildefit.matrix.elimination import Eliminator, Reduced
@@ -57,13 +56,9 @@ def products(weigh: Weigh, residuals: Sequence[Floats], with_gram: bool, batch: 
         halves = map(batch.take, np.array_split(np.arange(batch.z.rows), 2))
         return reduce(Products.merge, map(partial(products, weigh, residuals, with_gram), halves))
     weights, scores, loss, _ = weigh(batch)
-    z = with_residuals(batch.z, residuals)
+    z = extended(residuals, batch).z
     gram = z.gram(weights) if with_gram else None
     return Products(loss, z.transposed_times(scores), gram, float(weights.sum()))
-
-
-def with_residuals(z: Block, residuals: Sequence[Floats]) -> Block:
-    return z.preceded_by(np.array([z.times(vector) for vector in residuals])) if residuals else z
 
 
 class _Factor(NamedTuple):
@@ -116,14 +111,14 @@ class NormalEquations:
         self._aliased: Mask = np.zeros(encoded.width, dtype=bool)
         self._probe, self._norms = np.zeros((2, encoded.width))
         self._nulls: dict[int, Floats] = {}
-        self._residuals: dict[int, Floats] = {}
+        self.residuals: dict[int, Floats] = {}
         self._factor: _Factor | None = None
         self._weight = 1.0
         self._stalled = self._aliased.copy()
         self._knows_rank = False
 
     def linearised(self, weigh: Weigh, coefficients: Floats) -> Linearised:
-        lines_up = self._factor and len(self._factor.residuals) == len(self._residuals)
+        lines_up = self._factor and len(self._factor.residuals) == len(self.residuals)
         found = self._pass(weigh, with_gram=not (self._constant_weights and lines_up))
         return Linearised(found.loss, partial(self._newton, weigh, coefficients, found))
 
@@ -143,17 +138,18 @@ class NormalEquations:
     def rebased(self) -> tuple[Encoded, Floats]:
         """The data on the columns in use, and the matrix whose rows give each in terms of X."""
         assert self._factor
-        columns, (_, used, _, residuals) = self.encoded.columns, self._factor
-        extend = partial(_extended, [columns.times(vector) for vector in residuals])
+        columns, (_, used, root, residuals) = self.encoded.columns, self._factor
+        kept = root.any(axis=0)
+        extend = partial(extended, [columns.times(vector) for vector in residuals])
         encoded = replace(
             self.encoded,
             batches=self.encoded.batches.map(extend),
-            columns=columns.preceded_by(len(residuals)).restricted(used),
+            columns=columns.preceded_by(len(residuals)).restricted(used[kept]),
         )
-        return encoded, self._factor.in_x(np.eye(len(used)))
+        return encoded, self._factor.in_x(np.eye(len(used))[kept])
 
     def _pass(self, weigh: Weigh, more: Sequence[Floats] = (), with_gram: bool = True) -> Products:
-        in_z = [self.encoded.columns.times(x) for x in (*more, *self._residuals.values())]
+        in_z = [self.encoded.columns.times(x) for x in (*more, *self.residuals.values())]
         return self.encoded.batches.reduce(partial(products, weigh, in_z, with_gram))
 
     def _reduced(self, gram: Gram, added: int) -> Reduced:
@@ -179,8 +175,8 @@ class NormalEquations:
 
     def _settled(self, weigh: Weigh, gram: Gram, origin: Floats) -> bool:
         """Factorise, or choose new residuals and ask for another pass."""
-        replaced, width = list(self._residuals), self.encoded.width
-        residuals = np.array(list(self._residuals.values())).reshape(len(replaced), width)
+        replaced, width = list(self.residuals), self.encoded.width
+        residuals = np.array(list(self.residuals.values())).reshape(len(replaced), width)
         reduced = self._reduced(gram, len(replaced))
         if not np.isfinite(reduced.squares).all():
             raise FitError("the columns are too large to multiply; scale them")
@@ -196,7 +192,7 @@ class NormalEquations:
         place[reduced.rest] = np.arange(len(reduced.rest))
         columns = np.flatnonzero(~self._aliased & ~empty & (place[source] >= 0))
         used, floors = place[source[columns]], np.zeros(width)
-        floors[list(self._residuals)] = [self._floor(*pair) for pair in self._residuals.items()]
+        floors[list(self.residuals)] = [self._floor(*pair) for pair in self.residuals.items()]
         floors, squares = floors[columns], reduced.squares[source[columns]]
         own = reduced.gram if len(used) == len(reduced.rest) else reduced.gram[np.ix_(used, used)]
         found = orthonormalise(own, floors, np.sqrt(squares))
@@ -209,10 +205,10 @@ class NormalEquations:
                 self._alias(int(columns[j]), vector, origin)
             else:
                 suspects[int(columns[j])] = vector
-        if len(self._residuals) == len(replaced) and not self._knows_rank:
+        if len(self.residuals) == len(replaced) and not self._knows_rank:
             for column in self._vanishing(weigh, suspects, factor):
                 self._alias(column, suspects.pop(column), origin)
-        self._residuals |= suspects
+        self.residuals |= suspects
         return not suspects
 
     def _floor(self, column: int, vector: Floats) -> float:
@@ -225,7 +221,7 @@ class NormalEquations:
             self._stalled |= matters
             return
         self._aliased[column] = True
-        self._residuals.pop(column, None)
+        self.residuals.pop(column, None)
         origin -= origin[column] * null
         origin[column] = 0
         typical = float(sizes.sum()) / math.sqrt(self._weight)
@@ -256,10 +252,6 @@ class NormalEquations:
             failed = (group for group in compress(groups, ~gone) if len(group) > _FEW)
             groups = [piece.tolist() for group in failed for piece in np.array_split(group, _FEW)]
         return vanishing
-
-
-def _extended(residuals: Sequence[Floats], batch: Batch) -> Batch:
-    return replace(batch, z=with_residuals(batch.z, residuals))
 
 
 def irregular(column: Any) -> Any:

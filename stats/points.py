@@ -20,7 +20,7 @@ from tildefit.runtime.arrays import Codes, Floats, Ints
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_LANES = 4  # centers are padded to a multiple of the vector width
+_LANES = 8  # the kernel reads centers this many at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,19 +109,13 @@ class Space:
 
     def points(self, batch: Batch) -> Points:
         dense = np.empty(batch.z.dense.shape[::-1])
-        step = 2**14 // max(len(self.dense), 1) + 64  # a transposition should stay in the cache
-        for start in range(0, len(dense) if len(self.dense) else 0, step):
-            piece = self._dense(batch.z.dense[:, start : start + step])
-            dense[start : start + step] = piece.T
+        if len(self.dense):
+            shifts, divisors = self.shifts[self.dense], self.divisors[self.dense]
+            kernels.transpose_scaled(batch.z.dense, shifts, divisors, dense)
         rest = batch.z.beyond_dense()
-        squares = rest.__class__((rest.data**2, rest.indices, rest.indptr), rest.shape)
-        weights = batch.weighted(np.ones(len(dense)))
-        return Points(dense, rest, squares @ self._lengths, weights, batch.all_positions())
-
-    def _dense(self, columns: Floats) -> Floats:
-        return np.asarray(
-            (columns - self.shifts[self.dense, None]) / self.divisors[self.dense, None]
-        )
+        norms, weights = np.empty(len(dense)), batch.weighted(np.ones(len(dense)))
+        kernels.row_squares(*csr_parts(rest), self._lengths, norms)
+        return Points(dense, rest, norms, weights, batch.all_positions())
 
     def from_z(self, sums: Floats) -> Floats:
         """Rows over the columns of Z, as rows over those of X."""
@@ -143,10 +137,10 @@ class Space:
     def tables(self, centers: Floats) -> Tables:
         k, padded = len(centers), -(-len(centers) // _LANES) * _LANES
         means, table = np.zeros((len(self.dense), padded)), np.zeros((self.rest.shape[0], padded))
-        base = np.zeros(padded)
+        base = np.zeros((1, padded))
         means[:, :k] = centers[:, self.dense].T
         if table.size:
-            table.T[:k], base[:k] = (
+            table.T[:k], base[0, :k] = (
                 [self.rest.times(-2 * x) for x in centers],
                 centers**2 @ self._is_rest,
             )
@@ -155,7 +149,8 @@ class Space:
     def distances(self, centers: Floats, batch: Batch) -> Floats:
         """Squared, centers by rows. For scoring, which does without the kernels."""
         tables, k = self.tables(centers), len(centers)
-        dense, means = self._dense(batch.z.dense), centers[:, self.dense]
+        dense = (batch.z.dense - self.shifts[self.dense, None]) / self.divisors[self.dense, None]
+        means = centers[:, self.dense]
         own = np.einsum("ji,ji->i", dense, dense)
         result: Floats = (-2 * means) @ dense + own + (means**2).sum(axis=1)[:, None]
         close, rows = np.nonzero(result < 1e-3 * own)  # where that expansion has cancelled
@@ -163,9 +158,7 @@ class Space:
         if tables.table.size:
             rest = batch.z.beyond_dense()
             result += (
-                (rest @ tables.table[:, :k]).T
-                + rest.power(2) @ self._lengths
-                + tables.base[:k, None]
+                (rest @ tables.table[:, :k]).T + rest.power(2) @ self._lengths + tables.base.T[:k]
             )
         return np.maximum(result, 0, out=result)
 
@@ -179,11 +172,13 @@ def assign(
     every: Floats | None = None,
 ) -> Assignment:
     """Without an earlier assignment and the drifts since, every row is measured afresh."""
+    from tildefit.matrix.nearest import assign_nearest
+
     rows, width = len(points), points.dense.shape[1] + points.rest.shape[1]
     labels = np.full(rows, -1, np.int32) if before is None else before.labels.copy()
     gaps = np.zeros(rows) if before is None or drifts is None else before.gaps.copy()
     result = Assignment(labels, gaps, np.zeros(rows), np.zeros((k, width + 2)))
-    kernels.assign_nearest(
+    assign_nearest(
         points.dense,
         points.parts,
         points.norms,

@@ -112,8 +112,17 @@ def prepared(
     if columns == 2:
         shares = encoded.batches.map(as_shares)
         encoded = with_positive_weights(replace(encoded, batches=shares, weighted=True))
+    if family.canonical_link == family.link.name == "log":
+        encoded = replace(encoded, batches=encoded.batches.map(_with_logarithm))
     totals = Totals(float(rows), float(weight), float(constant))
     return encoded, Response(label, totals, float(total / weight), bool(fractional))
+
+
+def _with_logarithm(batch: Batch) -> Batch:
+    y = batch.response
+    if y.max(initial=0) > 1e4:  # y (log y - eta) would lose digits that the ratio keeps
+        return batch
+    return replace(batch, log_y=np.log(y + (y == 0)))
 
 
 def _response_columns(batch: Batch) -> int:

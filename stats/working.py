@@ -102,7 +102,15 @@ class Scalar:
         return estimate if self.family.has_dispersion else min(estimate, 1.0)
 
     def at(self, coefficients: Floats, batch: Batch) -> Working:
+        return linearise(self.family, batch.predictor(coefficients), batch, self.is_observed)
+
+    def expected(self, coefficients: Floats, batch: Batch) -> Working:
         return linearise(self.family, batch.predictor(coefficients), batch)
+
+    @property
+    def is_observed(self) -> bool:
+        """Whether steps use the observed information, which is faster where it is positive."""
+        return self.family.link.name == "log" and self.family.excess_power(np.ones(1)) is not None
 
     def starts(self) -> Sequence[Weigh]:
         return [
@@ -128,7 +136,7 @@ class Scalar:
         )
 
 
-def linearise(family: Family, eta: Floats, batch: Batch) -> Working:
+def linearise(family: Family, eta: Floats, batch: Batch, observed: bool = False) -> Working:
     y, mu = batch.response, family.link.mu(eta)
     residuals, variance = y - mu, family.variance(mu)
     if family.link.name == family.canonical_link:
@@ -139,10 +147,12 @@ def linearise(family: Family, eta: Floats, batch: Batch) -> Working:
         scaled = precision * residuals
         weights, scores = precision * slope**2, scaled * slope
         pearson = float(np.dot(scaled, residuals))
+        if observed and (excess := family.excess_power(mu)) is not None:
+            weights *= 1 - excess + excess * y / mu
         low, high = family.support.low, family.support.high
         if len(y) and not (low < mu.min() and mu.max() < high and np.isfinite(weights.sum())):
             return Working(weights, scores, Loss(np.nan, np.nan))
-    deviance, least = family.deviance(y, mu, batch.weights), float(weights.min(initial=np.inf))
+    deviance, least = family.deviance(batch, eta, mu), float(weights.min(initial=np.inf))
     working = Working(weights, scores, Loss(deviance, pearson, least))
     if family.is_share and family.link.logarithms and variance.min(initial=1) < _TAIL:
         tails = np.flatnonzero(variance < _TAIL)

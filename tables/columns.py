@@ -125,10 +125,21 @@ def take(column: Column, rows: "Ints | slice | int") -> Column:
             return replace(column, codes=column.codes[rows])
         case Matrix(np.ndarray() as dense):
             return replace(column, values=dense.T[:, rows].T)  # columns stay contiguous
+        case Matrix(sparse) if isinstance(rows, slice):
+            return replace(column, values=_shared_rows(sparse, rows))
         case Logical() | Times() | Matrix():
             return replace(column, values=column.values[rows])  # type: ignore[arg-type]
         case _:
             return column[rows]
+
+
+def _shared_rows(matrix: Any, rows: slice) -> Any:
+    """A run of a CSR matrix's rows. SciPy's slicing and its constructor would both copy them."""
+    start, stop, _ = rows.indices(matrix.shape[0])
+    result, starts = type(matrix)((stop - start, matrix.shape[1])), matrix.indptr[start : stop + 1]
+    result.data, result.indices = (x[starts[0] : starts[-1]] for x in (matrix.data, matrix.indices))
+    result.indptr = starts - starts[0]
+    return result
 
 
 def zeroed_sums(matrix: Matrix) -> Floats:

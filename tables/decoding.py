@@ -195,10 +195,8 @@ def time_zone(stored: Stored) -> str | None:
 
 def decode(stored: Stored, rows: slice, zone: str | None = None) -> Column:
     """Some rows of a stored column. Timestamps that have a zone are read in `zone`, if given."""
-    if isinstance(stored, Factor):
-        return replace(stored, codes=stored.codes[rows])
-    if isinstance(stored, Matrix):
-        return replace(stored, values=stored.values[rows])
+    if isinstance(stored, Factor | Matrix):
+        return take(stored, rows)
     if isinstance(stored, np.ndarray):
         return _decode_numpy(stored[rows])
     return _decode_arrow(stored[rows], zone)
@@ -216,12 +214,38 @@ def _decode_numpy(values: np.ndarray) -> Column:
             return Integers(values)
 
 
+def _text(values: Any) -> Factor:
+    coded = values.dictionary_encode().combine_chunks()
+    codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+    return Factor(codes.to_numpy(), coded.dictionary.to_numpy(zero_copy_only=False).tolist())
+
+
+def _short_codes(values: Any) -> Factor | None:
+    """Text of one short length, such as airports or postcodes, hashes faster as integers."""
+    if len(values) < 10_000 or values.null_count or values.num_chunks != 1:
+        return None
+    chunk, offset_type = values.chunk(0), np.int64 if values.type == pa.large_string() else np.int32
+    starts = np.frombuffer(
+        chunk.buffers()[1], offset_type, len(chunk) + 1, chunk.offset * offset_type().nbytes
+    )
+    length = int(starts[1] - starts[0])
+    if not 0 < length <= 8 or (np.diff(starts) != length).any():
+        return None
+    text = np.append(
+        np.frombuffer(chunk.buffers()[2], np.uint8)[starts[0] : starts[-1]], np.zeros(8, np.uint8)
+    )
+    words = np.ndarray(len(chunk), "<u8", text, strides=(length,)) & np.uint64(256**length - 1)
+    coded = pa.array(words).dictionary_encode()
+    levels = [
+        word.to_bytes(length, "little").decode() for word in coded.dictionary.to_numpy().tolist()
+    ]
+    return Factor(coded.indices.to_numpy(), levels)
+
+
 def _decode_arrow(values: Any, zone: str | None) -> Column:
     kind = values.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        coded = values.dictionary_encode().combine_chunks()
-        codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
-        return Factor(codes.to_numpy(), coded.dictionary.to_numpy(zero_copy_only=False).tolist())
+        return _short_codes(values) or _text(values)
     if pa.types.is_boolean(kind):
         return Logical(values.cast(pa.float64()).to_numpy())
     if pa.types.is_integer(kind) and values.null_count:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -67,7 +68,7 @@ class LevelIndex:
 
     def __init__(self, levels: Sequence[Level]) -> None:
         self.levels = levels
-        self._exact = {level: position for position, level in enumerate(levels)}
+        self._exact = dict(zip(levels, range(len(levels)), strict=True))
         self._last: tuple[Sequence[Level], Ints] = (), np.empty(0, dtype=np.int32)
 
     @cached_property
@@ -91,7 +92,9 @@ class LevelIndex:
     def positions(self, values: Sequence[Level]) -> Ints:
         asked, found = self._last
         if values is not asked:  # the blocks of a categorical column all share their levels
-            found = np.fromiter(map(self.position, values), np.int32, len(values))
+            found = np.fromiter(map(self._exact.get, values, repeat(-1)), np.int32, len(values))
+            for place in np.flatnonzero(found < 0).tolist():
+                found[place] = self.position(values[place])
             self._last = values, found
         return found
 

@@ -83,6 +83,10 @@ class Table:
         result._stored = {name: _taken(stored, rows) for name, stored in self._stored.items()}
         return result
 
+    def set_aside(self, name: str) -> None:
+        """Keep a column out of `.`, as it serves another purpose."""
+        self.names = [other for other in self.names if other != name]
+
     def has(self, name: str) -> bool:
         return name in self._labels or name in self._stored
 

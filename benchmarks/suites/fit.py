@@ -154,5 +154,6 @@ CASES = [
     Case("insurance", TILDEFIT, PEERS, difference, target=3),
     Case("airline", TILDEFIT, PEERS, difference, target=3),
     Case("sensors", TILDEFIT, PEERS, difference, target=2.5),
+    Case("retail", TILDEFIT, [FEREG], difference, target=2),
     Case("flights", TILDEFIT, PEERS, difference, target=5, against="glum"),
 ]
