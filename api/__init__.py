@@ -1,13 +1,15 @@
 """R-style formulas to sparse design matrices and fitted models, fast."""
 
 from tildefit.clustering import KComparison, compare_k
+from tildefit.comparison import anova
 from tildefit.description import describe
-from tildefit.fitting import fit
+from tildefit.fitting import fit, fit_with
 from tildefit.formula.design import Design, ModelMatrix
 from tildefit.formula_text import Formula
 from tildefit.glm import GLM
 from tildefit.kmeans import KMeans
 from tildefit.matrices import model_matrix
+from tildefit.model import Model
 from tildefit.multinomial import Multinomial
 from tildefit.paths import CrossValidation, PenaltyPath, cross_validate, fit_path
 from tildefit.runtime.errors import (
@@ -23,6 +25,8 @@ from tildefit.runtime.errors import (
 )
 from tildefit.runtime.limits import Limits
 from tildefit.scalers import Scaler, scale
+
+Model._fit = fit_with
 
 __all__ = [
     "GLM",
@@ -45,6 +49,7 @@ __all__ = [
     "PenaltyPath",
     "Scaler",
     "TildefitWarning",
+    "anova",
     "compare_k",
     "cross_validate",
     "describe",

@@ -1,6 +1,7 @@
 """A fitted generalised linear model."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,17 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tildefit import comparison, evaluation, inference
 from tildefit.display import Summary
 from tildefit.matrix.batch import Batch
 from tildefit.model import Model, index_of, scored, warn_if_not_estimable, without_infinities
+from tildefit.relativities import relativities
 from tildefit.runtime.arrays import Floats, Mask
-from tildefit.runtime.errors import choose, counted, warn
+from tildefit.runtime.errors import choose, counted
 from tildefit.runtime.options import refuse_unknown
 from tildefit.stats.families import NegativeBinomial
 from tildefit.stats.glm import Solution
 from tildefit.stats.links import LINKS, Link
 from tildefit.summary import summarise_glm
 from tildefit.tables.table import Table
+from tildefit.troubles import overdispersion
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,8 +57,7 @@ class GLM(Model):
     @property
     def std_err(self) -> "pd.Series[float]":
         """NaN under a penalty, where they have no accepted meaning."""
-        if self._solution.is_iterative:
-            warn("this model is too wide to keep standard errors; use std_errors(data, columns)")
+        inference.warn_if_too_wide(self._solution)
         return self._by_column(self._solution.std_err, "std_err")
 
     @property
@@ -81,6 +84,11 @@ class GLM(Model):
     @property
     def dispersion(self) -> float:
         return self._solution.dispersion
+
+    @property
+    def overdispersion(self) -> float:
+        """Pearson's chi-squared over `df_residual`: near 1 if a Poisson or binomial fits."""
+        return overdispersion(self._solution)
 
     @property
     def n_obs(self) -> int:
@@ -139,6 +147,119 @@ class GLM(Model):
         values = without_infinities(values, encoded)
         warn_if_not_estimable(table, encoded, solution.probe, not solution.is_iterative)
         return pd.Series(values, index_of(table), name="prediction", copy=False)
+
+    @refuse_unknown
+    def predict_interval(
+        self,
+        data: Any,
+        *,
+        level: float = 0.95,
+        scale: str = "response",
+        kind: str = "mean",
+        weights: Any = None,
+        unseen: str | None = None,
+    ) -> pd.DataFrame:
+        """For each row: `prediction`, `std_err`, `lower` and `upper`.
+
+        The interval is made on the link's scale, so its ends are valid means. For a linear model,
+        `kind="observation"` adds the variance of a new observation, which may have `weights`.
+        """
+        return inference.predict_interval(
+            self, self._solution, data, level, scale, kind, weights, unseen
+        )
+
+    @refuse_unknown
+    def coef_table(
+        self,
+        data: Any = None,
+        *,
+        level: float = 0.95,
+        robust: str | bool | None = None,
+        cluster: Any = None,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """For each column: its term and level, its estimate, a Wald test and a Wald interval.
+
+        `robust` is `"HC0"` to `"HC3"`, or True for `"HC1"`. `cluster` is a column's name or an
+        array, or a list of those. Both are as in R's sandwich, and need the training `data`.
+        """
+        sandwich = inference.sandwich_of(self, self._solution, data, robust, cluster, weights)
+        return inference.coef_table(self, self._solution, level, sandwich)
+
+    @refuse_unknown
+    def conf_int(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Wald intervals, `lower` and `upper`. R's `confint` profiles the likelihood instead."""
+        return self.coef_table(level=level)[["lower", "upper"]]
+
+    @refuse_unknown
+    def covariance(
+        self,
+        data: Any = None,
+        *,
+        robust: str | bool | None = None,
+        cluster: Any = None,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """Of the coefficients, written out. The options are those of `coef_table`."""
+        sandwich = inference.sandwich_of(self, self._solution, data, robust, cluster, weights)
+        return inference.covariance(self, self._solution, sandwich)
+
+    @refuse_unknown
+    def std_errors(
+        self, data: Any, columns: str | Iterable[str], *, weights: Any = None
+    ) -> pd.DataFrame:
+        """The `estimate` and exact `std_err` of some columns, in a model too wide to keep them.
+
+        Each costs about as much as a fit, on the training `data`.
+        """
+        return inference.std_errors(self, self._solution, data, columns, weights)
+
+    @refuse_unknown
+    def relativities(self, *, level: float = 0.95) -> pd.DataFrame:
+        """What each level multiplies the mean, or the odds, by. Base levels are shown, at 1."""
+        return relativities(self._schema, self._solution, level)
+
+    @refuse_unknown
+    def drop1(self, data: Any, *, weights: Any = None) -> pd.DataFrame:
+        """Test each term that lies within no other, by fitting the training rows without it."""
+        return comparison.drop1(self, self._solution, self.aic, data, weights)
+
+    @refuse_unknown
+    def residuals(
+        self, data: Any, *, kind: str = "deviance", weights: Any = None, unseen: str | None = None
+    ) -> "pd.Series[float]":
+        """`"deviance"`, `"pearson"`, `"working"` or `"response"`. An incomplete row gets NaN."""
+        return evaluation.residuals(self, self._solution, data, kind, weights, unseen)
+
+    @refuse_unknown
+    def evaluate(
+        self, data: Any, *, threshold: float = 0.5, weights: Any = None, unseen: str | None = None
+    ) -> pd.DataFrame:
+        """The `value` of each metric that suits the family, on training rows or new ones."""
+        return evaluation.evaluate(self, self._solution, data, threshold, weights, unseen)
+
+    @refuse_unknown
+    def confusion_matrix(
+        self, data: Any, *, threshold: float = 0.5, weights: Any = None, unseen: str | None = None
+    ) -> pd.DataFrame:
+        """Total weights, observed by predicted. An event is predicted from the threshold up."""
+        return evaluation.confusion_matrix(self, self._solution, data, threshold, weights, unseen)
+
+    @refuse_unknown
+    def lift(
+        self, data: Any, *, bins: int = 10, weights: Any = None, unseen: str | None = None
+    ) -> pd.DataFrame:
+        """Mean `predicted` and `observed` in bins of equal `weight`, the lowest predictions first.
+
+        `lift` is a bin's observed mean over that of all the rows. Under a log link an offset is
+        an exposure, which is part of the weight, and the means are rates.
+        """
+        return evaluation.lift(self, self._solution, data, bins, weights, unseen)
+
+    @refuse_unknown
+    def roc(self, data: Any, *, weights: Any = None, unseen: str | None = None) -> pd.DataFrame:
+        """The `false_positive_rate` and `true_positive_rate` at each `threshold`, highest first."""
+        return evaluation.roc(self, self._solution, data, weights, unseen)
 
     def __repr__(self) -> str:
         size = f"{counted(self.n_obs, 'row')}, {counted(self._solution.rank, 'coefficient')}"

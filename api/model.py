@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,15 @@ import pandas as pd
 from tildefit.formula.design import Design
 from tildefit.formula.encoder import Encoder
 from tildefit.formula.schema import Schema
+from tildefit.formula_text import Formula, text_of
 from tildefit.matrix.batch import Batch, Encoded
-from tildefit.options import WEIGHTS, Options
+from tildefit.options import WEIGHTS, Options, context_of
 from tildefit.runtime.arrays import Floats, Ints
 from tildefit.runtime.errors import MissingValueWarning, OptionError, counted, warn
 from tildefit.runtime.threads import serial_blas
+from tildefit.tables.columns import Level
 from tildefit.tables.table import Table
+from tildefit.updating import updated_formula, updated_options
 
 Scorer = Callable[[Batch], Floats]
 """Gives one or more results for each row of a batch, along the last axis."""
@@ -31,6 +34,9 @@ class Model:
     dropped: int
     """Rows left out for missing values."""
 
+    _fit: ClassVar[Callable[[str, Table, Options], Any]]
+    """Fitting imports the models, so the package hands it to them in turn."""
+
     def __post_init__(self) -> None:
         _freeze(getattr(self, "_solution", None))
 
@@ -42,6 +48,24 @@ class Model:
     def formula(self) -> str:
         return self._schema.formula
 
+    def update(self, formula: str | Formula, data: Any, **options: Any) -> Any:
+        """Fit again, with this model's options unless others are given.
+
+        In `formula`, `.` stands for the same side of this model's own: `". ~ . + x - z"`.
+        """
+        if "weights" not in options:
+            self._require_named_weights()
+        chosen = context_of(formula, updated_options(self._options, options))
+        text = updated_formula(self._schema, text_of(formula), chosen.limits)
+        return Model._fit(text, Table(data), chosen)
+
+    @property
+    def _classes(self) -> tuple[Level, ...]:
+        """Of a response that has them. The event of a binomial is the later one."""
+        response = self._schema.response
+        assert response
+        return response.levels or ((False, True) if response.is_logical else (0, 1))
+
     @property
     def _schema(self) -> Schema:
         return self._encoder.schema
@@ -49,6 +73,10 @@ class Model:
     @cached_property
     def _column_index(self) -> "pd.Index[str]":
         return pd.Index(self._schema.columns)
+
+    def _require_named_weights(self) -> None:
+        if self._options.weights == WEIGHTS:
+            raise OptionError("the model's weights were an array; pass them again, as weights=")
 
     def _encode(self, table: Table, unseen: str | None, threads: int | None) -> Encoded:
         policy = self._options.unseen if unseen is None else unseen
@@ -64,9 +92,11 @@ class Model:
         if weights is not None:
             if name is None:
                 raise OptionError("the model was fitted without weights")
+            if isinstance(weights, str):
+                table.require(weights)
             table.add(name, table.data[weights] if isinstance(weights, str) else weights)
-        elif name == WEIGHTS and not table.has(name):
-            raise OptionError("the model's weights were an array; pass them again, as weights=")
+        elif not table.has(WEIGHTS):
+            self._require_named_weights()
         policy = self._options.unseen if unseen is None else unseen
         frames, rows, _ = self._encoder.frames(table, policy, self._options.threads, True, True)
         return self._encoder.encode(frames, rows)

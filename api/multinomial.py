@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tildefit import comparison, evaluation, inference
 from tildefit.display import Summary
 from tildefit.matrix.batch import Batch
 from tildefit.model import Model, index_of, scored, warn_if_not_estimable
@@ -30,8 +31,7 @@ class Multinomial(Model):
 
     @property
     def classes(self) -> tuple[Level, ...]:
-        assert self._schema.response
-        return self._schema.response.levels or ()
+        return self._classes
 
     @property
     def penalty(self) -> float:
@@ -113,6 +113,40 @@ class Multinomial(Model):
         codes = np.where(np.isnan(values[:, 0]), -1, values.argmax(axis=1))
         labels = pd.Categorical.from_codes(codes, chances.columns)
         return pd.Series(labels, chances.index, name="prediction")
+
+    @refuse_unknown
+    def coef_table(self, *, level: float = 0.95) -> pd.DataFrame:
+        """By class and column: the term and level, the estimate, a Wald test and an interval."""
+        return inference.coef_table(self, self._solution, level)
+
+    @refuse_unknown
+    def conf_int(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Wald intervals, `lower` and `upper`, by class and column."""
+        return self.coef_table(level=level)[["lower", "upper"]]
+
+    @refuse_unknown
+    def covariance(self) -> pd.DataFrame:
+        """Of the coefficients, by class and column."""
+        return inference.covariance(self, self._solution)
+
+    @refuse_unknown
+    def drop1(self, data: Any, *, weights: Any = None) -> pd.DataFrame:
+        """Test each term that lies within no other, by fitting the training rows without it."""
+        return comparison.drop1(self, self._solution, self.aic, data, weights)
+
+    @refuse_unknown
+    def evaluate(
+        self, data: Any, *, weights: Any = None, unseen: str | None = None
+    ) -> pd.DataFrame:
+        """The deviance, the accuracy, and the means over the classes of precision and recall."""
+        return evaluation.evaluate_classes(self, self._solution, data, weights, unseen)
+
+    @refuse_unknown
+    def confusion_matrix(
+        self, data: Any, *, weights: Any = None, unseen: str | None = None
+    ) -> pd.DataFrame:
+        """Total weights, the observed class by the likeliest."""
+        return evaluation.class_confusion_matrix(self, self._solution, data, weights, unseen)
 
     def __repr__(self) -> str:
         size = f"{len(self.classes)} classes, {counted(self.n_obs, 'row')}"

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from tildefit.display import Summary, aligned, number, shown, with_gap
 from tildefit.formula.schema import Schema, Variable
@@ -16,8 +15,9 @@ from tildefit.stats.families import NegativeBinomial, Tweedie
 from tildefit.stats.glm import Solution
 from tildefit.stats.kmeans import KMeansSolution
 from tildefit.stats.multinomial import MultinomialSolution
+from tildefit.stats.significance import freedom_of, wald_test
 from tildefit.tables.levels import spell
-from tildefit.troubles import cautions, failures
+from tildefit.troubles import cautions, failures, overdispersion_notice
 
 _STARS = 0.05, 0.01, 0.001
 
@@ -49,7 +49,7 @@ def summarise_glm(schema: Schema, solution: Solution, options: Options, dropped:
             else "fixed"
         )
         figures.insert(2, ("Theta", f"{number(family.theta)} ({how})"))
-    freedom = solution.df_residual if family.has_dispersion else None
+    freedom = freedom_of(solution)
     flags = solution.aliased, solution.separated
     table = _coefficients(schema.columns, solution.coefficients, solution.std_err, freedom, *flags)
     return Summary(
@@ -150,10 +150,7 @@ def _coefficients(
     estimates, std_err = (np.where(aliased, np.nan, x)[places] for x in (estimates, std_err))
     columns, header, p = [aligned(estimates)], ["", "Estimate"], np.ones(len(places))
     if not np.isnan(std_err).all():
-        with np.errstate(all="ignore"):
-            statistics = estimates / std_err
-        tails = -np.abs(statistics)
-        p = 2 * (special.ndtr(tails) if freedom is None else special.stdtr(freedom, tails))
+        statistics, p = wald_test(estimates, std_err, freedom)
         columns += [aligned(std_err), list(map(_statistic, statistics)), list(map(_p_value, p))]
         header += ["Std. error", "z" if freedom is None else "t", "p"]
     remarks = (
@@ -184,5 +181,7 @@ def _notes(schema: Schema, solution: Solution | MultinomialSolution) -> Iterator
         yield f"Aliased with earlier columns, or empty: {listing(names)}."
     if not solution.covariance and not solution.penalty:
         yield "Solved by conjugate gradients, which find neither standard errors nor the rank."
+    if isinstance(solution, Solution):
+        yield from overdispersion_notice(solution)
     for text in (*cautions(schema, solution), *failures(schema, solution)):
         yield f"Warning: {text}."

@@ -1,8 +1,10 @@
 """What a user should know about a solution. The fit warns of each, and the summary repeats it."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import special
 
 from tildefit.formula.schema import Schema
 from tildefit.runtime.arrays import Mask
@@ -12,6 +14,9 @@ from tildefit.stats.glm import Solution
 from tildefit.stats.multinomial import MultinomialSolution
 from tildefit.stats.negative_binomial import LARGEST_THETA
 from tildefit.tables.levels import spell
+
+_MATERIAL = 1.2  # an overdispersion that makes standard errors a tenth too small
+_SIGNIFICANT = 0.01
 
 
 def failures(schema: Schema, solution: Solution | MultinomialSolution) -> Iterator[str]:
@@ -54,6 +59,28 @@ def cautions(schema: Schema, solution: Solution | MultinomialSolution) -> Iterat
             f"some columns of {listing(terms)} are empty or collinear. A model this wide is solved"
             " without finding its rank: fitted values and deviance hold, the coefficients that the"
             " data leave open are NaN, and df_residual may be too low"
+        )
+
+
+def overdispersion(solution: Solution) -> float:
+    return solution.pearson / solution.df_residual if solution.df_residual else math.nan
+
+
+def overdispersion_notice(solution: Solution) -> Iterator[str]:
+    """For the summary alone: the estimates hold, and most counts are overdispersed."""
+    name, ratio = solution.family.name, overdispersion(solution)
+    # The constant is 0 unless some row has both outcomes. Single trials cannot be overdispersed.
+    is_grouped = name == "binomial" and solution.response.totals.constant != 0
+    if (
+        (name == "poisson" or is_grouped)
+        and not solution.penalty
+        and ratio > _MATERIAL
+        and special.chdtrc(solution.df_residual, solution.pearson) < _SIGNIFICANT
+    ):
+        others = '"quasibinomial"' if is_grouped else '"quasipoisson" or "negative_binomial"'
+        yield (
+            f"Overdispersion: the variance is {ratio:.3g} times the family's, so the standard"
+            f" errors are too small; try family={others}."
         )
 
 
