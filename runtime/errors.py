@@ -91,6 +91,10 @@ class FitError(Error):
     """The model has no usable solution on these data."""
 
 
+class FileError(Error):
+    """A file cannot be read or written, or is not what it should be."""
+
+
 class TildefitWarning(UserWarning):
     """The category of all the library's warnings."""
 
