@@ -3,19 +3,19 @@
 from tildefit.clustering import KComparison, compare_k
 from tildefit.comparison import anova
 from tildefit.description import describe
-from tildefit.fitting import fit, fit_with
+from tildefit.fitting import fit
 from tildefit.formula.design import Design, ModelMatrix
 from tildefit.formula_text import Formula
 from tildefit.glm import GLM
 from tildefit.kmeans import KMeans
 from tildefit.matrices import model_matrix
-from tildefit.model import Model
 from tildefit.multinomial import Multinomial
 from tildefit.paths import CrossValidation, PenaltyPath, cross_validate, fit_path
 from tildefit.runtime.errors import (
     ConvergenceWarning,
     DataError,
     Error,
+    FileError,
     FitError,
     FormulaError,
     LimitError,
@@ -26,8 +26,6 @@ from tildefit.runtime.errors import (
 from tildefit.runtime.limits import Limits
 from tildefit.scalers import Scaler, scale
 
-Model._fit = fit_with
-
 __all__ = [
     "GLM",
     "ConvergenceWarning",
@@ -35,6 +33,7 @@ __all__ = [
     "DataError",
     "Design",
     "Error",
+    "FileError",
     "FitError",
     "Formula",
     "FormulaError",

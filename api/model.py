@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,9 +34,6 @@ class Model:
     dropped: int
     """Rows left out for missing values."""
 
-    _fit: ClassVar[Callable[[str, Table, Options], Any]]
-    """Fitting imports the models, so the package hands it to them in turn."""
-
     def __post_init__(self) -> None:
         _freeze(getattr(self, "_solution", None))
 
@@ -53,11 +50,13 @@ class Model:
 
         In `formula`, `.` stands for the same side of this model's own: `". ~ . + x - z"`.
         """
+        from tildefit.fitting import fit_with  # which imports the models
+
         if "weights" not in options:
             self._require_named_weights()
         chosen = context_of(formula, updated_options(self._options, options))
         text = updated_formula(self._schema, text_of(formula), chosen.limits)
-        return Model._fit(text, Table(data), chosen)
+        return fit_with(text, Table(data), chosen)
 
     @property
     def _classes(self) -> tuple[Level, ...]:

@@ -9,10 +9,8 @@ from scipy import special
 from tildefit.formula.schema import Schema
 from tildefit.runtime.arrays import Mask
 from tildefit.runtime.errors import counted, listing
-from tildefit.stats.families import NegativeBinomial
 from tildefit.stats.glm import Solution
 from tildefit.stats.multinomial import MultinomialSolution
-from tildefit.stats.negative_binomial import LARGEST_THETA
 from tildefit.tables.levels import spell
 
 _MATERIAL = 1.2  # an overdispersion that makes standard errors a tenth too small
@@ -33,12 +31,7 @@ def failures(schema: Schema, solution: Solution | MultinomialSolution) -> Iterat
             f"no convergence after {counted(solution.iterations, 'iteration')}; the best fit may"
             " lie on the edge of what the link allows, or need a larger max_iter"
         )
-    family = solution.family if isinstance(solution, Solution) else None
-    if (
-        isinstance(family, NegativeBinomial)
-        and family.is_estimated
-        and family.theta >= LARGEST_THETA
-    ):
+    if isinstance(solution, Solution) and math.isinf(solution.theta_std_err):
         yield 'theta runs off to infinity, as there is no overdispersion; use family="poisson"'
 
 

@@ -74,24 +74,24 @@ def latest_pivots(nulls: Floats, norms: Floats) -> tuple[Floats, Ints]:
     Those are the columns that R calls aliased: each depends on earlier ones alone.
     """
     scales = np.where(norms > 0, norms, 1.0)
-    rows = _cleaned(nulls * scales)
+    rows = nulls * scales
     lasts, pivots = _lasts(rows), np.full(len(rows), -1)
     for _ in range(len(rows)):
         column = lasts.max()
         chosen = int(np.argmax(np.abs(rows[:, column]) * (lasts == column)))
         pivots[chosen], lasts[chosen] = column, -1
-        others = np.flatnonzero((rows[:, column] != 0) & (np.arange(len(rows)) != chosen))
-        shares = rows[others, column] / rows[chosen, column]
-        rows[others] = _cleaned(rows[others] - np.outer(shares, rows[chosen]))
+        shares = rows[:, column] / rows[chosen, column]
+        others = np.flatnonzero((np.abs(shares) > 1e-16) & (np.arange(len(rows)) != chosen))
+        rows[others] -= np.outer(shares[others], rows[chosen])
         lasts[others] = np.where(pivots[others] < 0, _lasts(rows[others]), -1)
     rows /= scales
     return rows / rows[np.arange(len(rows)), pivots][:, None], pivots
 
 
-def _cleaned(rows: Floats) -> Floats:
+def without_noise(rows: Floats) -> Floats:
     sizes = np.abs(rows)
     return np.where(sizes > 1e-9 * sizes.max(axis=1, keepdims=True), rows, 0.0)
 
 
 def _lasts(rows: Floats) -> Ints:
-    return np.asarray(rows.shape[1] - 1 - np.argmax(rows[:, ::-1] != 0, axis=1))
+    return np.asarray(rows.shape[1] - 1 - np.argmax(without_noise(rows)[:, ::-1] != 0, axis=1))

@@ -9,8 +9,9 @@ import numpy as np
 from tildefit.matrix.batch import Batch, Encoded
 from tildefit.matrix.block import Block
 from tildefit.matrix.column_map import ColumnMap
-from tildefit.runtime.arrays import Floats, Ints
-from tildefit.stats.normal_equations import NormalEquations
+from tildefit.runtime.arrays import Floats, Ints, Mask
+from tildefit.stats.general_equations import GeneralEquations
+from tildefit.stats.normal_equations import NormalEquations, irregular
 from tildefit.stats.working import Loss, Working
 
 
@@ -19,6 +20,24 @@ def examined(encoded: Encoded) -> NormalEquations:
     equations = NormalEquations(encoded)
     _ = equations.linearised(_prior_weights, np.zeros(encoded.width)).newton
     return equations
+
+
+def undetermined(encoded: Encoded) -> tuple[Mask, Floats]:
+    """Every column whose coefficient the data leave open, and a direction that they cannot see.
+
+    A random vector is recovered from its product with Xᵀ X, but for its part in the null space.
+    """
+    equations = GeneralEquations(encoded, 1, written_out=False)
+    equations.linearised(_prior_weights, np.zeros(encoded.width)).solve()
+    curvature = equations.expansion.curvature
+    norms = np.sqrt(curvature.diagonal())
+    scales = np.where(norms > 0, norms, norms.max())
+    lost = irregular(np.arange(len(norms))) / scales
+    for _ in range(3):  # what rounding and damping lose shrinks each time, unlike the null part
+        if (np.abs(lost) * scales > 1e-9).any():
+            lost -= equations.solve(curvature @ lost)
+    is_open = np.abs(lost) * scales > 1e-8
+    return is_open, lost * is_open / (float(np.abs(lost).max(initial=0)) or 1.0)
 
 
 def _prior_weights(batch: Batch) -> Working:

@@ -217,7 +217,12 @@ class NegativeBinomial(Poisson):
         return mu / (mu + self.theta)
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
-        return 2 * (_log_ratio(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta)))
+        # Arranged so that no two terms of the size of y cancel.
+        theta = self.theta
+        return 2 * (
+            y * _log1p(theta * (y - mu) / (mu * (y + theta)))
+            - theta * _log1p((y - mu) / (mu + theta))
+        )
 
     def constant(self, y: Floats, weights: Floats, trials: Floats | None) -> float:
         y, weights = tallied(y, weights)

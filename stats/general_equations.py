@@ -3,9 +3,10 @@
 These find no aliased columns. A trace of damping keeps a singular problem solvable.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from tildefit.matrix.batch import Encoded
 from tildefit.runtime.arrays import Floats, Ints, Mask
 from tildefit.stats.curvature import Expansion, Implicit, expand
 from tildefit.stats.newton import Linearised, Newton
-from tildefit.stats.normal_equations import Solved, irregular
 from tildefit.stats.quadratic import Explicit, Operator, minimise
 from tildefit.stats.working import Weigh
 
@@ -48,6 +48,11 @@ class _Profiled:
     cross: Floats
     moving: Mask
 
+    def to_within(self, accuracy: float) -> Self:
+        if isinstance(self.form, Explicit):
+            return self
+        return replace(self, form=replace(self.form, accuracy=accuracy))
+
     def step(self, pull: Floats, lasso: Floats, origin: Floats) -> Floats:
         reduced = (pull - self.cross.T @ (self.inverse @ pull[self.intercepts])) * self.moving
         step = minimise(self.form, reduced, lasso * self.moving, origin) * self.moving
@@ -58,9 +63,16 @@ class _Profiled:
 class GeneralEquations:
     def __init__(self, encoded: Encoded, predictors: int, written_out: bool) -> None:
         self.encoded, self._written_out = encoded, written_out
-        self.shrinkage = Shrinkage.none(predictors * encoded.width)
+        self._shrinkage = Shrinkage.none(predictors * encoded.width)
         self._intercepts = np.arange(predictors * encoded.intercept) * encoded.width
         self._last: tuple[Floats, Expansion] | None = None
+        self._inherited: tuple[Floats, Expansion] | None = None
+
+    def under(self, shrinkage: Shrinkage) -> Self:
+        """The same likelihood with another penalty. Its last pass need not be made again."""
+        result = copy(self)
+        result._shrinkage, result._inherited = shrinkage, self._last
+        return result
 
     @property
     def expansion(self) -> Expansion:
@@ -69,18 +81,23 @@ class GeneralEquations:
         return self._last[1]
 
     def linearised(self, weigh: Weigh, coefficients: Floats) -> Linearised:
-        # Along a path, each penalty starts from the very point at which the last one stopped.
-        is_known = self._last and self._last[0] is coefficients
-        found = self.expansion if is_known else expand(self.encoded, weigh, self._written_out)
+        if self._inherited and np.array_equal(self._inherited[0], coefficients):
+            found = self._inherited[1]
+        else:
+            found = expand(self.encoded, weigh, self._written_out)
         solve = partial(self._newton, coefficients, found)
-        return Linearised(found.loss, solve, self.shrinkage.at(coefficients))
+        return Linearised(found.loss, solve, self._shrinkage.at(coefficients))
 
     def _newton(self, origin: Floats, found: Expansion) -> Newton:
         self._last = origin, found
-        ridge, lasso, _ = self.shrinkage
+        ridge, lasso, _ = self._shrinkage
         squares = found.curvature.diagonal()
         pull = found.gradient - ridge * origin
-        step = self._profiled(squares).step(pull, lasso, origin)
+        profiled = self._profiled(squares)
+        step = profiled.step(pull, lasso, origin)
+        # A rough solve misses directions of little curvature, such as a rare baseline level.
+        if not (ridge.any() or lasso.any()) and pull @ step < 1e-5 * found.loss.deviance:
+            step = profiled.to_within(1e-8).step(pull, lasso, origin)
         bend = max(float(step @ (found.curvature @ step)), 0.0)
         decrement, fall = bend + float(ridge @ step**2), 2 * float(found.gradient @ step) - bend
         return Newton(
@@ -92,10 +109,10 @@ class GeneralEquations:
         units = (np.arange(len(squares)) == intercepts[:, None]).astype(np.float64)
         cross = np.array([curvature @ unit for unit in units]).reshape(units.shape)
         inverse = np.linalg.pinv(cross[:, intercepts], 1e-13, hermitian=True)
-        moving = ~self.shrinkage.fixed & (squares > 0) & ~units.any(axis=0)
+        moving = ~self._shrinkage.fixed & (squares > 0) & ~units.any(axis=0)
         answers = inverse @ cross
         centred = np.maximum(squares - (cross * answers).sum(axis=0), 1e-13 * squares)
-        added = np.where(moving, self.shrinkage.ridge + _DAMPING * centred + 1e-16 * squares, 1.0)
+        added = np.where(moving, self._shrinkage.ridge + _DAMPING * centred + 1e-16 * squares, 1.0)
         if not isinstance(curvature, Implicit):
             matrix = curvature - cross.T @ answers
             matrix[~moving] = matrix[:, ~moving] = 0
@@ -119,25 +136,4 @@ class GeneralEquations:
     def solve(self, vector: Floats) -> Floats:
         """The inverse of the last curvature, times a vector, to full accuracy."""
         profiled = self._profiled(self.expansion.curvature.diagonal())
-        if isinstance(profiled.form, Operator):
-            profiled = replace(profiled, form=replace(profiled.form, accuracy=1e-10))
-        return profiled.step(vector, np.zeros(len(vector)), np.zeros(len(vector)))
-
-    def solved(self, coefficients: Floats) -> Solved:
-        """With no penalty. The columns that the data leave open are given as aliased, all of them.
-
-        A random vector is recovered from its product with the curvature, but for its part in the
-        null space.
-        """
-        curvature = self.expansion.curvature
-        norms = np.sqrt(curvature.diagonal())
-        scales = np.where(norms > 0, norms, norms.max())
-        wanted = irregular(np.arange(len(norms))) / scales
-        lost = wanted - self.solve(curvature @ wanted)
-        for _ in range(2):  # what rounding and damping lost shrinks each time, unlike the null part
-            if (np.abs(lost) * scales > 1e-9).any():
-                lost -= self.solve(curvature @ lost)
-        is_open = np.abs(lost) * scales > 1e-8
-        probe = lost * is_open
-        largest = float(np.abs(probe).max(initial=0))
-        return Solved(coefficients, is_open, probe / (largest or 1.0), None)
+        return profiled.to_within(1e-10).step(vector, np.zeros(len(vector)), np.zeros(len(vector)))

@@ -1,9 +1,10 @@
 """A generalised linear model, from encoded blocks to a bare solution."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,12 @@ from tildefit.runtime.arrays import Floats, Mask
 from tildefit.runtime.errors import FitError, OptionError
 from tildefit.runtime.limits import Limits
 from tildefit.stats import solvers
-from tildefit.stats.conditioning import with_dense_residuals
+from tildefit.stats.conditioning import undetermined, with_dense_residuals
 from tildefit.stats.families import Family, Gaussian, NegativeBinomial, Poisson
 from tildefit.stats.general_equations import GeneralEquations
 from tildefit.stats.negative_binomial import LARGEST_THETA, estimate_theta
 from tildefit.stats.newton import Equations, Minimiser, Optimum, Stopping, runaway_columns
-from tildefit.stats.normal_equations import NormalEquations, Solved
+from tildefit.stats.normal_equations import NormalEquations, Solved, TooWide
 from tildefit.stats.penalties import Grid, Penalty, descend_path
 from tildefit.stats.response import Response, prepared
 from tildefit.stats.sample_start import from_a_sample
@@ -100,37 +101,62 @@ def fit_glm(
     encoded, response = prepared(given, first, label, family.name)
     if encoded.is_small():
         encoded = encoded.written_out()
-    likelihood, theta_std_err = Scalar(first, response), math.nan
-    restored = None
+    solve = partial(_solve, Scalar(first, response), has_shape, stopping)
     is_linear = isinstance(family, Gaussian) and family.link.name == "identity"
-    equations = solvers.unpenalised(encoded, limits, constant_weights=is_linear)
-    if isinstance(equations, GeneralEquations):
-        encoded, restored = with_dense_residuals(encoded)
-        equations = GeneralEquations(encoded, 1, written_out=False)
-    optimum = _minimise(equations, likelihood, stopping)
+    try:
+        fitted, solved, separated = _exactly(solvers.exact(encoded, limits, is_linear), solve)
+    except TooWide:
+        fitted, solved, separated = _iteratively(encoded, solve)
+    likelihood, optimum, theta_std_err = fitted
     if has_shape:
-        likelihood, optimum, theta_std_err = _with_shape(equations, likelihood, optimum, stopping)
         likelihood = replace(likelihood, response=prepared(given, likelihood.family, label)[1])
-
-    if likelihood.is_observed:  # standard errors come from the expected information
-        point = equations.linearised(
-            partial(likelihood.expected, encoded.columns.times(optimum.coefficients)),
-            optimum.coefficients.copy(),
-        )
-        optimum = optimum._replace(loss=point.loss, coefficients=point.newton.origin)
-    solved = equations.solved(optimum.coefficients)
-    if restored:
-        solved = solved._replace(
-            coefficients=restored(solved.coefficients), probe=restored(solved.probe)
-        )
-    separated = np.zeros(encoded.width, dtype=bool) if solved.stalled is None else solved.stalled
-    if optimum.separated:
-        step = equations.solved(optimum.last.step)[0] if solved.covariance else optimum.last.step
-        separated = separated | runaway_columns(step, encoded)
-    if solved.covariance:
-        separated = separated & ~solved.aliased
     solution = _solution(likelihood, solved, optimum, _null_deviance(encoded, likelihood))
     return replace(solution, separated=separated, theta_std_err=theta_std_err)
+
+
+class _Fitted(NamedTuple):
+    likelihood: Scalar
+    optimum: Optimum
+    theta_std_err: float = math.nan
+
+
+def _solve(
+    likelihood: Scalar, has_shape: bool, stopping: Stopping, equations: Equations
+) -> _Fitted:
+    fitted = _Fitted(likelihood, _minimise(equations, likelihood, stopping))
+    if has_shape:
+        fitted = _with_shape(equations, likelihood, fitted.optimum, stopping)
+    if not fitted.likelihood.is_observed:
+        return fitted
+    # Standard errors come from the expected information.
+    coefficients = fitted.optimum.coefficients
+    weigh = partial(fitted.likelihood.expected, equations.encoded.columns.times(coefficients))
+    point = equations.linearised(weigh, coefficients)
+    optimum = fitted.optimum._replace(loss=point.loss, coefficients=point.newton.origin)
+    return fitted._replace(optimum=optimum)
+
+
+def _exactly(
+    equations: NormalEquations, solve: Callable[[Equations], _Fitted]
+) -> tuple[_Fitted, Solved, Mask]:
+    optimum = (fitted := solve(equations)).optimum
+    solved, separated = equations.solved(optimum.coefficients), equations.stalled
+    if optimum.separated:
+        step = equations.solved(optimum.last.step).coefficients
+        separated = separated | runaway_columns(step, equations.encoded)
+    return fitted, solved, separated & ~solved.aliased
+
+
+def _iteratively(
+    encoded: Encoded, solve: Callable[[Equations], _Fitted]
+) -> tuple[_Fitted, Solved, Mask]:
+    conditioned, restored = with_dense_residuals(encoded)
+    optimum = (fitted := solve(GeneralEquations(conditioned, 1, written_out=False))).optimum
+    is_open, probe = undetermined(conditioned)
+    separated = np.zeros(encoded.width, dtype=bool)
+    if optimum.separated:
+        separated = runaway_columns(restored(optimum.last.step), encoded)
+    return fitted, Solved(restored(optimum.coefficients), is_open, restored(probe), None), separated
 
 
 def glm_path(
@@ -151,7 +177,7 @@ def glm_path(
 def _solution(likelihood: Scalar, solved: Solved, optimum: Optimum, null: float) -> Solution:
     return Solution(
         likelihood.family,
-        *solved[:4],
+        *solved,
         separated=np.zeros(len(solved.aliased), dtype=bool),
         response=likelihood.response,
         deviance=optimum.loss.deviance,
@@ -173,7 +199,7 @@ def _with_shape(
     poisson: Scalar,
     optimum: Optimum,
     stopping: Stopping,
-) -> tuple[Scalar, Optimum, float]:
+) -> _Fitted:
     """Alternate between the shape and the coefficients, which are nearly orthogonal."""
     link, theta, iterations = poisson.family.link, 1.0, optimum.iterations
     largest = LARGEST_THETA * max(poisson.response.mean, 1)
@@ -183,11 +209,11 @@ def _with_shape(
             equations.encoded, link, optimum.coefficients, theta, largest
         )
         likelihood = replace(poisson, family=NegativeBinomial(link, theta))
-        optimum = Minimiser(equations, likelihood).minimise(optimum.coefficients.copy(), stopping)
+        optimum = Minimiser(equations, likelihood).minimise(optimum.coefficients, stopping)
         iterations += optimum.iterations
         if round_ and abs(theta - previous) <= max(1e-7 * theta, stopping.tol * std_err):
-            return likelihood, optimum._replace(iterations=iterations), std_err
-    return likelihood, optimum._replace(iterations=iterations, converged=False), std_err
+            return _Fitted(likelihood, optimum._replace(iterations=iterations), std_err)
+    return _Fitted(likelihood, optimum._replace(iterations=iterations, converged=False), std_err)
 
 
 def _null_deviance(encoded: Encoded, likelihood: Scalar) -> float:

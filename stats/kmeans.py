@@ -25,7 +25,6 @@ from tildefit.tables.blocks import Blocks, Several, Sums
 SILHOUETTE_ROWS = 3_000
 _LARGE = 1e4  # the square of a value this large is rounded to about 1e-8
 _MOST_MADE_DENSE = 64
-_HEAD = 101  # rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +60,7 @@ class Cloud:
         encoded = encoded.with_dense(made_dense := _too_large_to_expand(encoded))
         dense = encoded.dense_columns()
         shifts, divisors = np.zeros(encoded.width), np.ones(encoded.width)
-        shifts[dense] = np.median(
-            encoded.batches.reduce(_Head.of).dense, axis=1
-        )  # a mean would follow an outlier
+        shifts[dense] = _exact_shifts(encoded.batches.reduce(_dense_extent))
         if scale:
             others = np.setdiff1d(np.flatnonzero(~encoded.level_columns()), dense)
             moments = zip(dense.tolist(), encoded.batches.reduce(_dense_moments).parts, strict=True)
@@ -138,18 +135,19 @@ def _silhouette(between: Floats, labels: Ints, weights: Floats) -> float:
     return float(np.average(widths * has_company, weights=weights))
 
 
-@dataclass(frozen=True)
-class _Head:
-    """The dense columns of the first rows."""
+def _exact_shifts(extremes: "_Extent") -> Floats:
+    """Only a column that lies within a factor of 2 needs a shift, and then it loses no digit."""
+    low, high = extremes.low, extremes.high
+    return np.where(
+        (low > 0) & (high <= 2 * low), low, np.where((high < 0) & (low >= 2 * high), high, 0.0)
+    )
 
-    dense: Floats
 
-    @classmethod
-    def of(cls, batch: Batch) -> Self:
-        return cls(batch.z.dense[:, :_HEAD])
-
-    def merge(self, other: Self) -> "_Head":
-        return _Head(np.hstack([self.dense, other.dense])[:, :_HEAD])
+def _dense_extent(batch: Batch) -> "_Extent":
+    dense, zero = batch.z.dense, np.zeros(())
+    return _Extent(
+        zero, zero, dense.min(axis=1, initial=np.inf), dense.max(axis=1, initial=-np.inf)
+    )
 
 
 def _large_values(batch: Batch) -> Sums:

@@ -14,7 +14,8 @@ from tildefit.runtime.arrays import Floats, Mask
 from tildefit.runtime.errors import DataError
 from tildefit.runtime.limits import Limits
 from tildefit.stats import solvers
-from tildefit.stats.conditioning import examined, with_dense_residuals
+from tildefit.stats.conditioning import examined, undetermined, with_dense_residuals
+from tildefit.stats.general_equations import GeneralEquations
 from tildefit.stats.newton import Minimiser, Optimum, Stopping, runaway_columns
 from tildefit.stats.normal_equations import Solved
 from tildefit.stats.penalties import Grid, Penalty, descend_path
@@ -140,49 +141,49 @@ def fit_multinomial(
 ) -> MultinomialSolution:
     encoded = with_positive_weights(encoded)
     likelihood = _likelihood(encoded, classes, baseline=1)
+    shape = likelihood.predictors, encoded.width
+    solve = _exactly if solvers.fits_densely(math.prod(shape), limits) else _iteratively
+    solved, optimum, step = solve(encoded, likelihood, stopping)
+    separated = np.zeros(shape, dtype=bool)
+    if optimum.separated:
+        separated = runaway_columns(step.reshape(shape), encoded) & ~solved.aliased
+    return _solution(likelihood, encoded, solved, optimum, separated.ravel())
+
+
+def _exactly(
+    encoded: Encoded, likelihood: _Multinomial, stopping: Stopping
+) -> tuple[Solved, Optimum, Floats]:
+    """The last of the results is the last step, for the columns of X."""
     count, width = likelihood.predictors, encoded.width
-    given, basis = encoded, None
-    if encoded.is_small():
-        encoded = encoded.written_out()
-    if solvers.fits_densely(count * width, limits):
-        # Every class shares the columns, so their aliasing and conditioning are settled once.
-        columns = examined(encoded)
-        solved, (encoded, basis) = columns.solved(np.zeros(width)), columns.rebased()
-    else:
-        encoded, restored = with_dense_residuals(encoded)
-    equations = solvers.general(encoded, count, limits, penalised=False)
+    # Every class shares the columns, so their aliasing and conditioning are settled once.
+    columns = examined(encoded.written_out() if encoded.is_small() else encoded)
+    _, aliased, probe, _ = columns.solved(np.zeros(width))
+    rebased, basis = columns.rebased()
+    equations = GeneralEquations(rebased, count, written_out=True)
     optimum = Minimiser(equations, likelihood).minimise(None, stopping)
 
-    if basis is None:
-        _, is_open, probe, *_ = equations.solved(optimum.coefficients)
-        aliased, probe = (
-            is_open.reshape(count, width).any(axis=0),
-            restored(probe.reshape(count, width)[0]),
-        )
-        solved = Solved(
-            restored(optimum.coefficients.reshape(count, width)).ravel(),
-            np.asarray(aliased),
-            probe,
-            None,
-        )
-    else:
+    def in_x(stacked: Floats) -> Floats:
+        by_class = stacked.reshape(*stacked.shape[:-1], count, len(basis))
+        return (by_class @ basis).reshape(*stacked.shape[:-1], count * width)
 
-        def in_x(stacked: Floats) -> Floats:
-            by_class = stacked.reshape(*stacked.shape[:-1], count, len(basis))
-            return (by_class @ basis).reshape(*stacked.shape[:-1], count * width)
+    curvature = np.array(equations.expansion.curvature)
+    np.fill_diagonal(curvature, curvature.diagonal() * (1 + 1e-13))
+    root = orthonormalise(curvature, np.zeros(len(curvature)), amplified=1e16).root
+    solved = Solved(in_x(optimum.coefficients), aliased, probe, Covariance(in_x(root)))
+    return solved, optimum, in_x(optimum.last.step)
 
-        curvature = np.array(equations.expansion.curvature)
-        np.fill_diagonal(curvature, curvature.diagonal() * (1 + 1e-13))
-        root = orthonormalise(curvature, np.zeros(len(curvature)), amplified=1e16).root
-        solved = solved._replace(
-            coefficients=in_x(optimum.coefficients), covariance=Covariance(in_x(root))
-        )
-        optimum = optimum._replace(last=optimum.last._replace(step=in_x(optimum.last.step)))
-    separated = np.zeros(count * width, dtype=bool)
-    if optimum.separated:
-        separated = runaway_columns(optimum.last.step.reshape(count, width), given)
-        separated = (separated & ~solved.aliased).ravel()
-    return _solution(likelihood, encoded, solved, optimum, separated)
+
+def _iteratively(
+    encoded: Encoded, likelihood: _Multinomial, stopping: Stopping
+) -> tuple[Solved, Optimum, Floats]:
+    count, (conditioned, restored) = likelihood.predictors, with_dense_residuals(encoded)
+    equations = GeneralEquations(conditioned, count, written_out=False)
+    optimum = Minimiser(equations, likelihood).minimise(None, stopping)
+    coefficients, step = (
+        restored(x.reshape(count, -1)).ravel() for x in (optimum.coefficients, optimum.last.step)
+    )
+    is_open, probe = undetermined(conditioned)
+    return Solved(coefficients, is_open, restored(probe), None), optimum, step
 
 
 def multinomial_path(

@@ -21,7 +21,7 @@ import numpy as np
 
 from tildefit.matrix.batch import Batch, Encoded, extended
 from tildefit.matrix.cholesky import orthonormalise
-from tildefit.matrix.covariance import Covariance, latest_pivots
+from tildefit.matrix.covariance import Covariance, latest_pivots, without_noise
 from tildefit.matrix.elimination import Eliminator, Reduced
 from tildefit.matrix.gram import Gram
 from tildefit.runtime.arrays import Floats, Ints, Mask
@@ -96,15 +96,21 @@ class Solved(NamedTuple):
     probe: Floats
     """A random direction that changes no fitted value. A row that sees it is not estimable."""
     covariance: Covariance | None
-    stalled: Mask | None = None
-    """The columns of any direction that only rows with no weight left can see."""
+
+
+class TooWide(Exception):
+    """An exact solution would take too much memory."""
 
 
 class NormalEquations:
     """Linearises a model on the data, and remembers which columns needed care."""
 
     def __init__(
-        self, encoded: Encoded, eliminator: Eliminator | None = None, constant_weights: bool = False
+        self,
+        encoded: Encoded,
+        eliminator: Eliminator | None = None,
+        constant_weights: bool = False,
+        most_cells: float = math.inf,
     ) -> None:
         self.encoded = encoded
         self._eliminator, self._constant_weights = eliminator, constant_weights
@@ -114,7 +120,9 @@ class NormalEquations:
         self.residuals: dict[int, Floats] = {}
         self._factor: _Factor | None = None
         self._weight = 1.0
-        self._stalled = self._aliased.copy()
+        self.stalled = self._aliased.copy()
+        """The columns of any direction that only rows with no weight left can see."""
+        self._most_cells = most_cells
         self._knows_rank = False
 
     def linearised(self, weigh: Weigh, coefficients: Floats) -> Linearised:
@@ -132,8 +140,10 @@ class NormalEquations:
             nulls, pivots = latest_pivots(np.array(list(self._nulls.values())), self._norms)
             aliased[list(self._nulls)], aliased[pivots] = False, True
             coefficients = coefficients - coefficients[pivots] @ nulls
-            covariance = covariance.moved(csr_array(nulls), pivots)
-        return Solved(coefficients, aliased, self._probe, covariance, self._stalled)
+            covariance = covariance.moved(
+                csr_array(nulls * (without_noise(nulls * self._norms) != 0)), pivots
+            )
+        return Solved(coefficients, aliased, self._probe, covariance)
 
     def rebased(self) -> tuple[Encoded, Floats]:
         """The data on the columns in use, and the matrix whose rows give each in terms of X."""
@@ -196,6 +206,8 @@ class NormalEquations:
         floors, squares = floors[columns], reduced.squares[source[columns]]
         own = reduced.gram if len(used) == len(reduced.rest) else reduced.gram[np.ix_(used, used)]
         found = orthonormalise(own, floors, np.sqrt(squares))
+        if len(found.doubtful) * width > self._most_cells:  # each takes a vector that wide
+            raise TooWide
         self._factor = factor = _Factor(reduced, used, found.root, residuals)
 
         suspects = {}
@@ -218,7 +230,7 @@ class NormalEquations:
         sizes = np.abs(null) * self._norms
         matters = (sizes > 1e-10 * sizes.max()) | (np.arange(len(null)) == column)
         if self._knows_rank:  # the weights have vanished, and not the column
-            self._stalled |= matters
+            self.stalled |= matters
             return
         self._aliased[column] = True
         self.residuals.pop(column, None)
@@ -231,7 +243,7 @@ class NormalEquations:
 
     def _alias_empty(self, columns: Ints, origin: Floats) -> None:
         if self._knows_rank:
-            self._stalled[columns] = True
+            self.stalled[columns] = True
         else:
             self._aliased[columns], origin[columns] = True, 0
             self._probe[columns] += irregular(columns)

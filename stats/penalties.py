@@ -48,17 +48,11 @@ def descend_path(
     scales = np.sqrt(centred.variances) if grid.standardize else (~fixed).astype(np.float64)
     fixed[: encoded.intercept] = False
     shifts = centred.shifts * encoded.intercept  # with no intercept to absorb it, a shift matters
-    equations = solvers.general(
-        centred.encoded if encoded.intercept else encoded, count, limits, True
-    )
-    scales, fixed, minimiser = (
-        np.tile(scales, count),
-        np.tile(fixed, count),
-        Minimiser(equations, likelihood),
-    )
+    equations = solvers.penalised(centred.encoded if encoded.intercept else encoded, count, limits)
+    scales, fixed = np.tile(scales, count), np.tile(fixed, count)
 
-    equations.shrinkage = equations.shrinkage._replace(fixed=(scales > 0) | fixed)
-    optimum = minimiser.minimise(None, stopping)
+    equations = equations.under(Shrinkage.none(len(scales))._replace(fixed=(scales > 0) | fixed))
+    optimum = Minimiser(equations, likelihood).minimise(None, stopping)
     slopes = np.abs(equations.expansion.gradient[scales > 0]) / scales[scales > 0]
     # Ridge zeroes nothing, so it starts where a trace of lasso would.
     largest = float(slopes.max(initial=0)) / centred.weight / max(grid.l1_ratio, 1e-3) * (1 + 1e-7)
@@ -71,9 +65,9 @@ def descend_path(
         for strength in _leaps(largest, wanted) if grid.l1_ratio else [wanted]:
             amounts = centred.weight * strength * scales
             ridge, lasso = amounts * (1 - grid.l1_ratio) * scales, amounts * grid.l1_ratio
-            equations.shrinkage = Shrinkage(ridge, lasso, fixed)
+            equations = equations.under(Shrinkage(ridge, lasso, fixed))
             rough = Stopping(tol=1.0, max_iter=2)
-            optimum = minimiser.minimise(
+            optimum = Minimiser(equations, likelihood).minimise(
                 optimum.last.origin, stopping if strength == wanted else rough
             )
         largest = min(largest, wanted)

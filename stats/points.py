@@ -150,11 +150,13 @@ class Space:
         """Squared, centers by rows. For scoring, which does without the kernels."""
         tables, k = self.tables(centers), len(centers)
         dense = (batch.z.dense - self.shifts[self.dense, None]) / self.divisors[self.dense, None]
-        means = centers[:, self.dense]
+        middle = np.median(centers[:, self.dense], axis=0)
+        dense, means = dense - middle[:, None], centers[:, self.dense] - middle
         own = np.einsum("ji,ji->i", dense, dense)
         result: Floats = (-2 * means) @ dense + own + (means**2).sum(axis=1)[:, None]
         close, rows = np.nonzero(result < 1e-3 * own)  # where that expansion has cancelled
-        result[close, rows] = ((dense[:, rows] - means[close].T) ** 2).sum(axis=0)
+        gaps = (batch.z.dense[:, rows].T - self.shifts[self.dense]) / self.divisors[self.dense]
+        result[close, rows] = ((gaps - centers[:, self.dense][close]) ** 2).sum(axis=1)
         if tables.table.size:
             rest = batch.z.beyond_dense()
             result += (

@@ -7,7 +7,6 @@ for the others, with their signs held. Without a lasso the second is all that is
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -50,7 +49,7 @@ class Explicit:
         kernels.descend_coordinates(self.matrix, lasso, _SWEEPS, point, pull)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Operator:
     """A positive definite matrix that is only known by its products."""
 
@@ -59,6 +58,8 @@ class Operator:
     corner: tuple[Ints, Floats] | None = None
     """Some columns that may be ill conditioned, and the inverse of their own block."""
     accuracy: float = 1e-3
+    bound: float = 1.0
+    """How far the curvature has been seen to exceed its diagonal."""
 
     def solve(self, free: Mask, pull: Floats) -> Floats:
         """By preconditioned conjugate gradients."""
@@ -84,22 +85,17 @@ class Operator:
             result[self.corner[0]] = self.corner[1] @ residual[self.corner[0]]
         return result
 
-    @cached_property
-    def _bound(self) -> list[float]:
-        """How far the curvature has been seen to exceed its diagonal."""
-        return [1.0]
-
     def descend(self, lasso: Floats, point: Floats, pull: Floats) -> None:
         """By accelerated proximal gradient steps, which restart when they turn uphill."""
         ahead, pull_ahead, run = point.copy(), pull.copy(), 0
         for _ in range(_GRADIENT_STEPS):
-            scales = self._bound[0] * self.diagonal
+            scales = self.bound * self.diagonal
             target = ahead + pull_ahead / scales
             new = np.sign(target) * np.maximum(np.abs(target) - lasso / scales, 0)
             move = new - ahead
             product = self.times(move)
             if (excess := move @ product / max(move @ (scales * move), 1e-300)) > 1:
-                self._bound[0] *= 1.2 * excess
+                self.bound *= 1.2 * excess
                 continue
             run = run + 1 if move @ (scales * (new - point)) > 0 else 0
             momentum, new_pull = run / (run + 3), pull_ahead - product

@@ -53,7 +53,7 @@ def _one_start(space: Space, sample: Points, k: int, seed: int, number: int) -> 
     centers = _greedy(space, sample, k, np.random.default_rng(random_key(seed, f"start {number}")))
     try:
         return lloyd(space, Blocks([sample]), centers, _ROUGH)
-    except TooFewPoints:  # the whole table may have more
+    except TooFewPoints:  # then so does every start; but the whole table may have more
         return Clustering(centers, *np.zeros((3, k)), 0, False)  # type: ignore[call-arg]
 
 

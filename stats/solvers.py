@@ -4,7 +4,7 @@ from tildefit.matrix.batch import Encoded
 from tildefit.matrix.elimination import Eliminator
 from tildefit.runtime.limits import Limits
 from tildefit.stats.general_equations import GeneralEquations
-from tildefit.stats.normal_equations import NormalEquations
+from tildefit.stats.normal_equations import NormalEquations, TooWide
 
 ALWAYS_DENSE = 1_000  # columns
 WIDEST_DENSE = 6_000
@@ -16,9 +16,8 @@ def fits_densely(columns: int, limits: Limits, widest: int | None = None) -> boo
     return columns <= (widest or WIDEST_DENSE) and _BYTES_PER_CELL * columns**2 <= limits.memory
 
 
-def unpenalised(
-    encoded: Encoded, limits: Limits, constant_weights: bool = False
-) -> NormalEquations | GeneralEquations:
+def exact(encoded: Encoded, limits: Limits, constant_weights: bool = False) -> NormalEquations:
+    """Raises `TooWide` if only conjugate gradients will do."""
     is_dense = fits_densely(encoded.width, limits) and fits_densely(
         encoded.columns.shape[0] // 2, limits
     )
@@ -27,13 +26,12 @@ def unpenalised(
     ):
         rest = encoded.columns.shape[0] - len(eliminator.cells)
         if fits_densely(rest, limits) and (2 * rest < encoded.width or not is_dense):
-            return NormalEquations(encoded, eliminator, constant_weights)
+            return NormalEquations(encoded, eliminator, constant_weights, limits.memory // 320)
     if is_dense:
         return NormalEquations(encoded, None, constant_weights)
-    return GeneralEquations(encoded, 1, written_out=False)
+    raise TooWide
 
 
-def general(encoded: Encoded, predictors: int, limits: Limits, penalised: bool) -> GeneralEquations:
-    widest = WIDEST_DENSE_PENALISED if penalised else WIDEST_DENSE
-    written_out = fits_densely(predictors * encoded.width, limits, widest)
+def penalised(encoded: Encoded, predictors: int, limits: Limits) -> GeneralEquations:
+    written_out = fits_densely(predictors * encoded.width, limits, WIDEST_DENSE_PENALISED)
     return GeneralEquations(encoded, predictors, written_out)

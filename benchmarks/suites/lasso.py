@@ -38,7 +38,7 @@ def run_glum(given: Given, tol: float) -> Any:
     model = glum.GeneralizedLinearRegressor(
         formula=given.job.formula,
         family=given.job.family,
-        alpha=given.penalties,
+        alpha=given.penalties.tolist(),
         alpha_search=True,
         l1_ratio=1,
         scale_predictors=True,
@@ -50,7 +50,7 @@ def run_glum(given: Given, tol: float) -> Any:
 
 def read_glum(model: Any, given: Given) -> np.ndarray:
     y = given.job.data[given.job.formula.split("~")[0].strip()].to_numpy(float)
-    means = model.predict(categorized(given.job), alpha_index=range(len(given.penalties)))
+    means = model.predict(categorized(given.job), alpha_index=list(range(len(given.penalties))))
     return np.array([model.family_instance.deviance(y, mu.copy()) for mu in means.T])
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
+from tildefit.formula.functions.intervals import edges_passed
 from tildefit.formula.functions.kinds import Constants, Flag, Numbers, whole
 from tildefit.formula.functions.signature import Function, Site
 from tildefit.formula.syntax import Node
@@ -65,14 +66,14 @@ class Piecewise:
     """By function, power and piece."""
 
     def evaluate(self, x: Floats) -> Matrix:
-        pieces = self.breaks.searchsorted(x, "right")
-        t = x - self.origins[pieces]
+        pieces = edges_passed(self.breaks, x, inclusive=True)
+        t = x - self.origins.take(pieces, mode="wrap")
         result = np.empty((len(self.coefficients), *np.shape(x)))
         for column, powers in enumerate(self.coefficients):
-            value = powers[-1].take(pieces)
+            value = powers[-1].take(pieces, mode="wrap")
             for power in powers[-2::-1]:
                 value *= t
-                value += power.take(pieces)
+                value += power.take(pieces, mode="wrap")
             result[column] = value
         return Matrix.numbered(result.T)
 

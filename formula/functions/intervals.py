@@ -11,13 +11,24 @@ from tildefit.formula.functions.kinds import Constants, Flag, Numbers, Values, w
 from tildefit.formula.functions.signature import Excuse, Function, Site
 from tildefit.formula.functions.vectors import LONGEST
 from tildefit.formula.syntax import Node
-from tildefit.runtime.arrays import Floats, Mask
+from tildefit.runtime.arrays import Floats, Ints, Mask
 from tildefit.runtime.errors import DataError, FormulaError
 from tildefit.scaling.moments import Moments, finite
 from tildefit.scaling.quantiles import quantiles
 from tildefit.tables.columns import Column, Factor, is_missing
 from tildefit.tables.levels import relabel
 from tildefit.tables.plans import Plan, ask, through
+
+
+def edges_passed(edges: Floats, x: Floats, inclusive: bool) -> Ints:
+    """How many of the sorted edges lie below each x, or on it too. Arbitrary for NaN."""
+    if len(edges) > 48 or np.size(x) < 1000:
+        return edges.searchsorted(x, "right" if inclusive else "left")
+    # A binary search mispredicts its branches, and costs as much as some fifty comparisons.
+    count = np.zeros(len(x), np.uint8)
+    for edge in edges:
+        count += (x >= edge if inclusive else x > edge).view(np.uint8)
+    return count.astype(np.intp)
 
 
 def _cut(
@@ -31,7 +42,7 @@ def _cut(
 ) -> Column:
     """The interval that holds x. One number for `breaks` asks for so many of equal width."""
     edges, names = _intervals(breaks, include_lowest, right, dig_lab)
-    codes = edges.searchsorted(x, "left" if right else "right") - 1
+    codes = edges_passed(edges, x, inclusive=not right) - 1
     if include_lowest:
         codes = np.where(x == edges[0 if right else -1], 0 if right else len(names) - 1, codes)
     codes = np.where(codes < len(names), codes, -1)
