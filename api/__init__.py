@@ -12,6 +12,7 @@ from tildefit.matrices import model_matrix
 from tildefit.multinomial import Multinomial
 from tildefit.paths import CrossValidation, PenaltyPath, cross_validate, fit_path
 from tildefit.runtime.errors import (
+    Cancelled,
     ConvergenceWarning,
     DataError,
     Error,
@@ -24,10 +25,13 @@ from tildefit.runtime.errors import (
     TildefitWarning,
 )
 from tildefit.runtime.limits import Limits
+from tildefit.runtime.progress import Progress, reporting
+from tildefit.saved import load
 from tildefit.scalers import Scaler, scale
 
 __all__ = [
     "GLM",
+    "Cancelled",
     "ConvergenceWarning",
     "CrossValidation",
     "DataError",
@@ -46,6 +50,7 @@ __all__ = [
     "Multinomial",
     "OptionError",
     "PenaltyPath",
+    "Progress",
     "Scaler",
     "TildefitWarning",
     "anova",
@@ -54,6 +59,8 @@ __all__ = [
     "describe",
     "fit",
     "fit_path",
+    "load",
     "model_matrix",
+    "reporting",
     "scale",
 ]

@@ -30,6 +30,7 @@ from tildefit.runtime.errors import (
     without_warnings,
 )
 from tildefit.runtime.options import whole_number
+from tildefit.runtime.progress import stage
 from tildefit.runtime.threads import serial_blas
 from tildefit.scaling.methods import method_named
 from tildefit.stats.kmeans import Cloud
@@ -99,8 +100,8 @@ def compare_k(
         raise OptionError(f"k must be several numbers, such as range(2, 9), not {k!r}")
     if chosen.init is not None:
         raise OptionError("init= suits only one k")
-    models, cloud = fit_kmeans(text, Table(data), chosen, ks)
-    with serial_blas(), np.errstate(all="ignore"):
+    with chosen.watched(), stage("fitting"), serial_blas(), np.errstate(all="ignore"):
+        models, cloud = fit_kmeans(text, Table(data), chosen, ks)
         silhouettes = cloud.silhouettes([model._solution for model in models], chosen.seed)
     return KComparison(dict(zip(ks, models, strict=True)), silhouettes)
 

@@ -13,6 +13,7 @@ from tildefit.regression import Job, warn_of_troubles
 from tildefit.runtime.errors import FormulaError, OptionError
 from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
 from tildefit.runtime.options import refuse_unknown
+from tildefit.runtime.progress import Callback, stage
 from tildefit.tables.table import Table
 
 
@@ -41,6 +42,7 @@ def fit(
     seed: int = 0,
     threads: int | None = None,
     limits: Limits = DEFAULT_LIMITS,
+    progress: Callback | None = None,
 ) -> Any:
     """Fit a `GLM` or a `Multinomial` or, if the formula has no response, a `KMeans`.
 
@@ -69,12 +71,18 @@ def fit(
         max_iter, tol: when to stop.
         params, functions: constants and functions for the formula to use.
         seed, threads, limits: the result never depends on `threads`.
+        progress: called with a `Progress` after each block of rows. False cancels the fit.
     """
     given = {name: value for name, value in locals().items() if name not in ("formula", "data")}
     return fit_with(text_of(formula), Table(data), Options.of("fit", formula, given))
 
 
 def fit_with(text: str, table: Table, options: Options) -> Any:
+    with options.watched(), stage("fitting"):
+        return _fit(text, table, options)
+
+
+def _fit(text: str, table: Table, options: Options) -> Any:
     if parse_formula(text, options.limits).left is None:
         if options.k is None and options.init is None:
             raise FormulaError(

@@ -1,9 +1,9 @@
 """A fitted generalised linear model."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -147,6 +147,28 @@ class GLM(Model):
         values = without_infinities(values, encoded)
         warn_if_not_estimable(table, encoded, solution.probe, not solution.is_iterative)
         return pd.Series(values, index_of(table), name="prediction", copy=False)
+
+    def predict_one(self, record: Mapping[str, Any], **options: Any) -> float:
+        """`predict` for one record, such as a dict, in microseconds. It takes the same options."""
+        if not options and isinstance(record, dict | pd.Series):
+            with np.errstate(all="ignore"):
+                if row := self._records.row(record):
+                    coefficients, probe = self._for_records
+                    mean = float(
+                        self._solution.family.link.mu(
+                            np.float64(row.times(coefficients) + row.offset)
+                        )
+                    )  # type: ignore[arg-type]
+                    if math.isfinite(mean) and not (probe and abs(row.times(probe)) > 1e-10):
+                        return mean
+        return float(self.predict(self._as_table(record), **options).iloc[0])
+
+    @cached_property
+    def _for_records(self) -> tuple[list[float], list[float] | None]:
+        solution, in_z = self._solution, self._records.columns.times
+        return in_z(solution.coefficients).tolist(), in_z(
+            solution.probe
+        ).tolist() if solution.probe.any() else None
 
     @refuse_unknown
     def predict_interval(

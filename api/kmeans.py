@@ -118,6 +118,22 @@ class KMeans(Model):
         values = self._score(table, _distances, unseen, threads)
         return pd.DataFrame(values.T, index_of(table), self._clusters, copy=False)
 
+    def predict_one(self, record: Mapping[str, Any], **options: Any) -> int | None:
+        """`predict` for one record, such as a dict. A missing value gives None."""
+        if not options and isinstance(record, dict | pd.Series):
+            with np.errstate(all="ignore"):
+                if row := self._records.row(record):
+                    solution, columns = self._solution, self._records.columns
+                    z = np.zeros(columns.shape[0])
+                    z[[column for column, _ in row.entries]] = [value for _, value in row.entries]
+                    gaps = (
+                        columns.transposed_times(z) - solution.shifts
+                    ) / solution.divisors - solution.centers
+                    if np.isfinite(squares := np.einsum("ij,ij->i", gaps, gaps)).all():
+                        return int(squares.argmin())
+        label = self.predict(self._as_table(record), **options).iloc[0]
+        return None if label is pd.NA else int(label)
+
     def __repr__(self) -> str:
         return (
             f"<KMeans {self.formula!r}: {counted(self.k, 'cluster')}, {counted(self.n_obs, 'row')}>"

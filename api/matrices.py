@@ -32,5 +32,6 @@ def model_matrix(
     `matrix.design.transform(new_data)` gives the same columns for other rows.
     """
     given = Context(params=params, functions=functions, seed=seed, threads=threads, limits=limits)
-    encoder, frames, rows, _ = train(text_of(formula), Table(data), context_of(formula, given))
-    return written_out(encoder, frames, rows)
+    with (context := context_of(formula, given)).watched():
+        encoder, frames, rows, _ = train(text_of(formula), Table(data), context)
+        return written_out(encoder, frames, rows)

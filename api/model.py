@@ -1,8 +1,9 @@
 """What every fitted model has: a design, and a way to score new rows through it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, partial
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ import pandas as pd
 
 from tildefit.formula.design import Design
 from tildefit.formula.encoder import Encoder
+from tildefit.formula.records import RecordEncoder
 from tildefit.formula.schema import Schema
 from tildefit.formula_text import Formula, text_of
 from tildefit.matrix.batch import Batch, Encoded
 from tildefit.options import WEIGHTS, Options, context_of
 from tildefit.runtime.arrays import Floats, Ints
-from tildefit.runtime.errors import MissingValueWarning, OptionError, counted, warn
+from tildefit.runtime.errors import DataError, MissingValueWarning, OptionError, counted, warn
+from tildefit.runtime.plain import to_plain
+from tildefit.runtime.storage import Target, write_document
 from tildefit.runtime.threads import serial_blas
 from tildefit.tables.columns import Level
 from tildefit.tables.table import Table
@@ -35,6 +39,8 @@ class Model:
     """Rows left out for missing values."""
 
     def __post_init__(self) -> None:
+        if self._options.progress:  # it belongs to one call
+            object.__setattr__(self, "_options", replace(self._options, progress=None))
         _freeze(getattr(self, "_solution", None))
 
     @property
@@ -57,6 +63,39 @@ class Model:
         chosen = context_of(formula, updated_options(self._options, options))
         text = updated_formula(self._schema, text_of(formula), chosen.limits)
         return fit_with(text, Table(data), chosen)
+
+    def save(self, target: Target) -> None:
+        """Write JSON, with no code and no rows, to a path or an open file, for `tildefit.load`."""
+        own = {x.name.lstrip("_"): to_plain(getattr(self, x.name)) for x in fields(self)[1:]}
+        write_document(target, type(self).__name__, self._encoder.to_plain() | own)
+
+    def report(self, path: str | PathLike[str], data: Any) -> None:
+        """Write one self-contained HTML page, with the model's tables and its plots on `data`."""
+        from tildefit.report import write_report  # which imports the models
+
+        write_report(self, data, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # and no caches
+
+    @cached_property
+    def _records(self) -> RecordEncoder:
+        return RecordEncoder(self._encoder)
+
+    def _as_table(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """A table of one row. A name that the record lacks is left for the usual error."""
+        if not hasattr(record, "keys"):
+            raise DataError(f"a record maps names to values, unlike a {type(record).__name__}")
+        columns: dict[str, Any] = {}
+        for name in record.keys():  # noqa: SIM118 - a Series iterates over its values
+            role, value = self._schema.roles.get(name), record[name]
+            if role and role.kind == "matrix":
+                columns[name] = (
+                    value.reshape(1, -1) if hasattr(value, "reshape") else np.array([value])
+                )
+            else:
+                columns[name] = [value]
+        return columns
 
     @property
     def _classes(self) -> tuple[Level, ...]:

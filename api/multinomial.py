@@ -1,8 +1,9 @@
 """A fitted logistic model of several classes."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,20 @@ class Multinomial(Model):
     ) -> pd.DataFrame:
         """Total weights, the observed class by the likeliest."""
         return evaluation.class_confusion_matrix(self, self._solution, data, weights, unseen)
+
+    def predict_one(self, record: Mapping[str, Any], **options: Any) -> Level | None:
+        """`predict` for one record, such as a dict. A missing value gives None."""
+        if not options and isinstance(record, dict | pd.Series) and not self._solution.probe.any():
+            with np.errstate(all="ignore"):
+                row = self._records.row(record)
+            if row and math.isfinite(sum(etas := [row.times(x) for x in self._for_records])):
+                return self.classes[etas.index(max(etas))]
+        code = self.predict(self._as_table(record), **options).cat.codes.iloc[0]
+        return None if code < 0 else self.classes[code]
+
+    @cached_property
+    def _for_records(self) -> list[list[float]]:
+        return [self._records.columns.times(x).tolist() for x in self._solution.coefficients]
 
     def __repr__(self) -> str:
         size = f"{len(self.classes)} classes, {counted(self.n_obs, 'row')}"

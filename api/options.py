@@ -8,11 +8,14 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from tildefit.formula.encoder import UNSEEN
+from tildefit.formula.learning import named_constants
+from tildefit.formula.syntax import Scalar
 from tildefit.formula.training import Context
 from tildefit.formula_text import Formula
 from tildefit.runtime.errors import OptionError, choose
 from tildefit.runtime.limits import DEFAULT_LIMITS
 from tildefit.runtime.options import between, positive, require_known, whole_number
+from tildefit.runtime.plain import from_plain, to_plain
 from tildefit.scaling.methods import method_named
 from tildefit.stats.families import family_named
 from tildefit.stats.newton import Stopping
@@ -24,6 +27,7 @@ WEIGHTS = "(weights)"  # the column that weights given as an array become
 
 _FOR_REGRESSION = ("family", "link", "power", "theta", "penalty", "l1_ratio", "standardize")
 _FOR_CLUSTERING = ("k", "init", "starts", "scale")
+_NOT_SAVED = ("params", "functions", "limits", "progress", "threads", "init")
 _MOST_STARTS = 1_000
 
 
@@ -98,6 +102,26 @@ class Options(Context):
             return self
         table.add(WEIGHTS, self.weights)
         return replace(self, weights=WEIGHTS)
+
+    def to_plain(self) -> dict[str, Any]:
+        """What a model was asked for, without what belongs to one process."""
+        given = {x.name: getattr(self, x.name) for x in fields(self) if x.name not in _NOT_SAVED}
+        constants = named_constants(self.params, ()) if self.params else {}
+        params = {name: to_plain(constants[name]) for name in self.params or ()}
+        return {name: to_plain(x) for name, x in given.items() if x is not None} | {
+            "params": params
+        }
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        params = {
+            name: from_plain(tuple[Scalar, ...] if isinstance(value, list) else Scalar, value)  # type: ignore[arg-type]
+            for name, value in dict(plain["params"]).items()
+        }
+        return cls(
+            **{name: x for name, x in dict(plain).items() if name not in _NOT_SAVED},
+            params=params or None,
+        )
 
 
 def context_of(formula: object, given: C) -> C:

@@ -16,6 +16,7 @@ from tildefit.regression import Job, Regression, warn_of_troubles
 from tildefit.runtime.arrays import Floats, Ints
 from tildefit.runtime.errors import Error, OptionError, without_warnings
 from tildefit.runtime.options import between, positive
+from tildefit.runtime.progress import stage
 from tildefit.runtime.randomness import random_key, uniforms
 from tildefit.stats.held_out import held_out_deviances
 from tildefit.tables.decoding import decode
@@ -105,7 +106,8 @@ def fit_path(
     slope down to 1e-4 of that (1e-2 with more columns than rows).
     """
     chosen = Options.of("fit_path", formula, options)
-    return _path(Job.of(text_of(formula), Table(data), _unpenalised(chosen)), penalties)
+    with chosen.watched(), stage("fitting"):
+        return _path(Job.of(text_of(formula), Table(data), _unpenalised(chosen)), penalties)
 
 
 def cross_validate(
@@ -121,7 +123,8 @@ def cross_validate(
     `folds` is a count, or a column (its name, or an array) whose values are the folds.
     """
     chosen = Options.of("cross_validate", formula, options)
-    return validated(text_of(formula), Table(data), _unpenalised(chosen), penalties, folds)
+    with chosen.watched(), stage("fitting"):
+        return validated(text_of(formula), Table(data), _unpenalised(chosen), penalties, folds)
 
 
 def validated(

@@ -12,6 +12,8 @@ from tildefit.formula.functions.kinds import numbers
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import DataError
 from tildefit.runtime.options import refuse_unknown
+from tildefit.runtime.plain import to_plain
+from tildefit.runtime.storage import Target, write_document
 from tildefit.scaling.methods import method_named
 from tildefit.scaling.moments import Moments
 from tildefit.tables.blocks import Several
@@ -68,6 +70,10 @@ class Scaler:
     def invert(self, data: Any, *, threads: int | None = None) -> Any:
         """Back to the original units."""
         return self._apply(_backward, data, threads)
+
+    def save(self, target: Target) -> None:
+        """Write JSON to a path or an open file, for `tildefit.load`."""
+        write_document(target, "Scaler", to_plain(self))
 
     @property
     def center(self) -> "pd.Series[float]":

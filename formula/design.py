@@ -12,6 +12,7 @@ from tildefit.matrix.compressed import to_csr
 from tildefit.runtime.arrays import Floats, Ints
 from tildefit.runtime.errors import MissingValueWarning, counted, warn
 from tildefit.runtime.options import refuse_unknown
+from tildefit.runtime.storage import Target, write_document
 from tildefit.tables.blocks import Blocks
 from tildefit.tables.table import Table
 
@@ -92,6 +93,10 @@ class Design:
         if gaps.missing:
             warn(f"dropped {gaps.described()}", MissingValueWarning)
         return written_out(self._encoder, frames, rows)
+
+    def save(self, target: Target) -> None:
+        """Write JSON to a path or an open file, for `tildefit.load`."""
+        write_document(target, "Design", self._encoder.to_plain())
 
     def __repr__(self) -> str:
         return f"<Design {self.formula!r}: {counted(self._encoder.schema.width, 'column')}>"

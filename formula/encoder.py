@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
+from tildefit.formula.contrasts import CONTRASTS
 from tildefit.formula.encoding import Unseen, encode, find_unseen
 from tildefit.formula.evaluator import Expression, columns_of
 from tildefit.formula.frames import Frame, Gaps, Slot, evaluate
@@ -12,9 +13,11 @@ from tildefit.formula.layout import Layout, lay_out
 from tildefit.formula.learning import function_table
 from tildefit.formula.parser import parse_expression
 from tildefit.formula.schema import Schema, Variable
+from tildefit.formula.syntax import Call
 from tildefit.matrix.batch import Encoded
 from tildefit.runtime.errors import DataError, MissingValueWarning, choose, counted, listing, warn
 from tildefit.runtime.limits import DEFAULT_LIMITS, LEARNED_TEXT, Limits
+from tildefit.runtime.plain import to_plain
 from tildefit.tables.blocks import Blocks
 from tildefit.tables.levels import spell
 from tildefit.tables.table import BLOCK_ROWS, Rows, Table
@@ -62,6 +65,25 @@ class Encoder:
     def predictors(self) -> Sequence[Slot]:
         """The slots that scoring needs."""
         return self.slots[: len(self.schema.variables) + len(self.schema.offsets)]
+
+    def to_plain(self) -> dict[str, Any]:
+        called = {
+            x.function
+            for slot in self.slots
+            for x in slot.expression.node.walk()
+            if isinstance(x, Call)
+        }
+        return {
+            "schema": to_plain(self.schema),
+            "functions": sorted(called & set(self.functions or ())),
+        }
+
+    def require_roles(self) -> None:
+        """Raises `KeyError` for a schema, read from a file, that does not describe its columns."""
+        for name in columns_of([slot.expression.node for slot in self.slots]):
+            self.schema.roles[name]
+        for variable in self.schema.variables:
+            CONTRASTS[variable.contrast]
 
     def frames(
         self,

@@ -14,7 +14,8 @@ from tildefit.formula.functions.operators import OPERATORS, PREFIXES
 from tildefit.formula.functions.signature import Function, Parameter
 from tildefit.formula.syntax import Call, Chain, Group, Literal, Name, Node, Prefix, is_identifier
 from tildefit.runtime.arrays import Mask
-from tildefit.runtime.errors import DataError, Error, FormulaError, suggestion
+from tildefit.runtime.errors import DataError, Error, FormulaError, KindError, suggestion
+from tildefit.runtime.progress import checkpoint
 from tildefit.tables.columns import Column, Matrix, describe_kind
 from tildefit.tables.table import Rows
 
@@ -196,6 +197,7 @@ class _Compiler:
             value = first(rows)
             try:
                 for apply, kind, second, symbol in steps:  # noqa: B007
+                    checkpoint()
                     value = apply(kind.read(value), second(rows))
             except Unsuitable as problem:
                 raise _unsuitable(node.operands[0], value, kind, repr(symbol), problem) from None
@@ -260,6 +262,7 @@ def _always(value: Any, _rows: Rows) -> Any:
 
 def _applied(apply: Any, readers: Sequence[Closure], node: Node) -> Closure:
     def applied(rows: Rows) -> Any:
+        checkpoint()
         try:
             return apply(*[read(rows) for read in readers])
         except Error as error:
@@ -271,7 +274,7 @@ def _applied(apply: Any, readers: Sequence[Closure], node: Node) -> Closure:
 def _unsuitable(node: Node, column: Column, kind: Kind, owner: str, problem: Unsuitable) -> Error:
     needs = "single columns" if isinstance(column, Matrix) else kind.needs
     found = f"{_as_typed(node)} is {describe_kind(column)}, but {owner} needs {needs}"
-    return DataError(
+    return (DataError if problem.args else KindError)(
         problem.args[0].replace("{}", _as_typed(node)) if problem.args else found,
         node.span,
         column=node.name if isinstance(node, Name) else None,

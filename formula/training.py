@@ -4,7 +4,8 @@ Aggregates, knots and scales come from all the rows. Then incomplete rows go. Th
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -33,6 +34,7 @@ from tildefit.runtime.errors import (
 )
 from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
 from tildefit.runtime.options import whole_number
+from tildefit.runtime.progress import Callback, reporting, stage, within
 from tildefit.scaling.counts import LevelCounts
 from tildefit.tables.blocks import Blocks, Several
 from tildefit.tables.columns import Column, Factor, Level, Logical, Matrix, Times
@@ -50,6 +52,13 @@ class Context:
     seed: int = 0
     threads: int | None = None
     limits: Limits = DEFAULT_LIMITS
+    progress: Callback | None = None
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """For the whole of one call."""
+        with reporting(self.progress), within(self.limits.seconds):
+            yield
 
     def __post_init__(self) -> None:
         whole_number("seed", self.seed, 0)
@@ -64,6 +73,7 @@ class Trained(NamedTuple):
     dropped: int
 
 
+@stage("preparing")
 def train(
     text: str,
     table: Table,
@@ -139,10 +149,10 @@ def _bound(
     resolve = partial(resolved, constants=constants, functions=functions)
     left, right = parse_formula(text, context.limits)
     beside = Slots((), (), left, None if weights is None else _weights_column(weights, table))
-    terms = expand(left, right, _dot(right, beside.flat(), table, resolve), context.limits)
+    terms = expand(left, right, dot_columns(right, beside.flat(), table, resolve), context.limits)
     typed = beside._replace(variables=terms.variables, offsets=terms.offsets)
     nodes = [resolve(node) for node in typed.flat()]
-    _require_columns([*nodes, *map(resolve, terms.removed)], table)
+    require_columns([*nodes, *map(resolve, terms.removed)], table)
     return terms, typed, nodes
 
 
@@ -154,7 +164,7 @@ def _weights_column(weights: str, table: Table) -> Node:
     return Name(Span(f"weights={weights}", 8, 8 + len(weights)), weights)
 
 
-def _dot(
+def dot_columns(
     right: Node, beside: Sequence[Node], table: Table, resolve: Callable[[Node], Node]
 ) -> list[str]:
     """Every column that the response, the weights and the offsets do not use."""
@@ -164,7 +174,7 @@ def _dot(
     return [name for name in table.names if name not in used]
 
 
-def _require_columns(nodes: Sequence[Node], table: Table) -> None:
+def require_columns(nodes: Sequence[Node], table: Table) -> None:
     for name in (part for node in nodes for part in node.walk() if isinstance(part, Name)):
         try:
             table.require(name.name)
@@ -177,12 +187,15 @@ def _compiled(typed: Slots[Node], nodes: Sequence[Node], functions: Functions) -
     for original, node in zip(typed.flat(), nodes, strict=True):
         kind = NUMBERS if original is typed.weights else None
         slots.append(Slot(original.label, Expression(node, functions, kind, "weighting")))
-        if slots[-1].expression.is_constant():
-            raise FormulaError(
-                f"{original.label} is a constant, so it can only be part of a calculation",
-                original.span,
-            )
+        require_varying(slots[-1].expression, original)
     return slots
+
+
+def require_varying(expression: Expression, typed: Node) -> None:
+    if expression.is_constant():
+        raise FormulaError(
+            f"{typed.label} is a constant, so it can only be part of a calculation", typed.span
+        )
 
 
 def _is_dense(column: Column) -> bool:

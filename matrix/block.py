@@ -20,6 +20,7 @@ import numpy as np
 from tildefit.matrix import kernels
 from tildefit.matrix.gram import Gram, Tile
 from tildefit.runtime.arrays import Codes, Floats, Ints
+from tildefit.runtime.progress import checkpoint
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -125,6 +126,7 @@ class Block:
         width = len(self.dense)
         gram = Gram([Tile(0, 0, _dense_gram(self.dense, weights))] if width else [], [])
         for number, (part, offset) in enumerate(zip(self.coded, self.offsets, strict=False)):
+            checkpoint()
             weighted = part.weighted(weights)
             gram.tiles.append(Tile(offset, offset, part.sums(part.weighted(weighted))))
             if width:
@@ -182,6 +184,7 @@ def _dense_gram(dense: Floats, weights: Floats) -> Floats:
     else:
         roots, step = np.sqrt(weights), max(_CACHED_CELLS // len(dense), 2048)
         for start in range(0, len(weights), step):
+            checkpoint()
             scaled = dense[:, start : start + step] * roots[start : start + step]
             result += np.dot(scaled, scaled.T)
     return result

@@ -62,6 +62,11 @@ class Error(ValueError):
         super().__init__(message)
         self.message, self.span, self.column, self.row = message, span, column, row
 
+    @property
+    def position(self) -> tuple[int, int] | None:
+        """The start and the end of the cause in the formula, so that `formula[start:end]` is it."""
+        return (self.span.start, self.span.end) if self.span else None
+
     def at(self, span: Span) -> Self:
         """This error, pointing at `span` unless it has a closer place already."""
         self.span = self.span or span
@@ -79,6 +84,10 @@ class DataError(Error):
     """The data do not suit the formula or the model."""
 
 
+class KindError(DataError):
+    """A column is of the wrong type for its use, whatever values it holds."""
+
+
 class OptionError(Error):
     """An option is unknown, or has a value that it cannot take."""
 
@@ -93,6 +102,10 @@ class FitError(Error):
 
 class FileError(Error):
     """A file cannot be read or written, or is not what it should be."""
+
+
+class Cancelled(Error):
+    """A progress callback asked for the work to stop."""
 
 
 class TildefitWarning(UserWarning):

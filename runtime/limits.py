@@ -1,5 +1,6 @@
 """Bounds on the size of a job. Each is checked before the thing that it counts is built."""
 
+import math
 from dataclasses import dataclass, fields
 
 from tildefit.runtime.errors import LimitError, OptionError, Span
@@ -22,12 +23,14 @@ class Limits:
     """Columns of the design matrix."""
     memory: int = 8 * 2**30
     """Estimated bytes, beyond the data themselves."""
+    seconds: float = math.inf
+    """Time for one call that fits or builds a matrix."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if not isinstance(value, int | float) or not value >= 1:
-                raise OptionError(f"the limit on {field.name} must be 1 or more, not {value!r}")
+            if not isinstance(value, int | float) or not value > 0:
+                raise OptionError(f"the limit on {field.name} must be above 0, not {value!r}")
         if self.nesting > _DEEPEST:
             raise OptionError(f"the limit on nesting cannot be above {_DEEPEST}")
 

@@ -1,13 +1,21 @@
-"""Writing a file so that nobody ever sees half of it."""
+"""Files that are never seen half written, and the JSON document that holds a saved model."""
 
+import hashlib
+import io
+import json
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any, TypeAlias
 
-from tildefit.runtime.errors import FileError
+from tildefit.runtime.errors import Error, FileError, OptionError
+
+FORMAT_VERSION = 1
+
+Target: TypeAlias = str | os.PathLike[str] | IO[Any]
 
 
 @contextmanager
@@ -30,3 +38,51 @@ def atomically(path: str | os.PathLike[str]) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise FileError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from error
+
+
+def write_document(target: Target, kind: str, content: Any) -> None:
+    """Save plain data as JSON, with its format's version and a checksum."""
+    head = {"format": "tildefit", "version": FORMAT_VERSION, "kind": kind}
+    document = head | {"sha256": _digest(content), "content": content}
+    text = json.dumps(document, allow_nan=False) + "\n"
+    if isinstance(target, str | os.PathLike):
+        with atomically(target) as temporary:
+            temporary.write_text(text, "utf-8")
+    else:
+        _stream(target, "write")(text if isinstance(target, io.TextIOBase) else text.encode())
+
+
+@contextmanager
+def read_document(source: Target) -> Iterator[tuple[str, Any]]:
+    """The kind and the content. Whatever is found malformed within this is reported as damage."""
+    is_path = isinstance(source, str | os.PathLike)
+    name = str(source) if is_path else "the stream"
+    try:
+        document = json.loads(Path(name).read_bytes() if is_path else _stream(source, "read")())
+        if not isinstance(document, dict) or document.get("format") != "tildefit":
+            raise FileError(f"{name} was not saved by tildefit")
+        if document["version"] > FORMAT_VERSION:
+            raise FileError(
+                f"{name} has format version {document['version']}, and this tildefit reads up to"
+                f" {FORMAT_VERSION}; upgrade tildefit"
+            )
+        if document["sha256"] != _digest(document["content"]):
+            raise FileError(f"{name} is damaged: it does not match its checksum")
+        yield document["kind"], document["content"]
+    except OSError as error:
+        raise FileError(f"cannot read {name}: {error.strerror or error}") from error
+    except Error:
+        raise
+    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+        raise FileError(f"{name} is damaged, or is not a saved model: {error!r:.200}") from error
+
+
+def _digest(content: Any) -> str:
+    """Of the content, not of the text, so that a file may be indented or have its keys sorted."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _stream(stream: object, method: str) -> Any:
+    if not hasattr(stream, method):
+        raise OptionError(f"give a path or an open file, not a {type(stream).__name__}")
+    return getattr(stream, method)

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
@@ -40,7 +41,7 @@ def map_in_order(function: Callable[[T], R], items: Sequence[T], threads: int) -
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(copy_context().run, function, item))
             if len(pending) >= 2 * threads:
                 yield pending.popleft().result()
         while pending:

@@ -12,7 +12,8 @@ from tildefit.matrix.batch import Batch
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import OptionError, choose
 from tildefit.runtime.options import positive
-from tildefit.stats.links import Link, link_named
+from tildefit.runtime.plain import fields_of, from_plain
+from tildefit.stats.links import LINKS, Link, link_named
 
 _TINY = 1e-300
 _PRIOR_SHAPE = 3.0
@@ -61,6 +62,17 @@ class Family:
     @property
     def support(self) -> Support:
         return Support("any number")
+
+    def to_plain(self) -> dict[str, Any]:
+        return vars(self) | {"name": self.name, "link": self.link.name}
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any]) -> "Family":
+        family, link = FAMILIES[plain["name"]], LINKS[plain["link"]]
+        return family(
+            link,
+            *(from_plain(kind, plain[name]) for name, kind in list(fields_of(family).items())[1:]),
+        )
 
     @property
     def parameters(self) -> int:

@@ -7,6 +7,7 @@ from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
+from tildefit.runtime.progress import report
 from tildefit.runtime.threads import map_in_order
 
 
@@ -33,7 +34,10 @@ class Blocks(Generic[T]):
 
     def each(self, function: Callable[[T], U]) -> Iterator[U]:
         """The result for each block, in order."""
-        return map_in_order(partial(_quietly, function), self.items, self.threads)
+        results = map_in_order(partial(_quietly, function), self.items, self.threads)
+        for done, result in enumerate(results, 1):
+            report(done, len(self.items))
+            yield result
 
     def first(self, function: Callable[[T], U]) -> U:
         """The result for one block, when all would give the same."""
