@@ -121,6 +121,11 @@ def test_a_huge_outlier_does_not_blur_the_other_rows():
     assert_allclose(model.centers["x"], [1, 11, 1e18])
 
 
+def test_outliers_may_fill_the_first_rows():
+    model = fit("~ x", {"x": np.r_[np.full(200, 1e18), TWO_GROUPS["x"]]}, k=3)
+    assert_allclose(model.centers["x"], [1e18, 1, 11])
+
+
 def test_every_level_has_a_column_so_the_order_of_terms_cannot_matter():
     first, second = (fit(f"~ {terms}", DATA, k=3) for terms in ("a + kind + x", "x + kind + a"))
     assert first.centers.columns.tolist() == ["ap", "aq", "ar", "kindA", "kindB", "kindC", "x"]

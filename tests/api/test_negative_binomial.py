@@ -43,6 +43,14 @@ def test_converges_when_nearly_every_count_is_zero():
     assert fit("y ~ x", data, family=FAMILY).converged
 
 
+@pytest.mark.parametrize(("theta", "mean"), [(2, 1e10), (2, 1e12), (1e7, 1e9)])
+def test_huge_counts_give_back_their_theta(theta, mean):
+    random = np.random.default_rng(1)
+    x = random.normal(size=2_000)
+    data = {"x": x, "y": random.negative_binomial(theta, theta / (theta + mean * np.exp(x)))}
+    assert fit("y ~ x", data, family=FAMILY).theta == pytest.approx(theta, rel=0.1)
+
+
 def test_a_given_theta_is_not_counted_as_a_parameter():
     estimated = fit("count ~ x", DATA, family=FAMILY)
     given = fit("count ~ x", DATA, family=FAMILY, theta=estimated.theta)

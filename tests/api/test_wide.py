@@ -112,6 +112,20 @@ def test_a_level_of_zeros_is_named(solver, data, fit_by):
 
 
 @pytest.mark.parametrize("solver", ["elimination", "iteration"])
+def test_a_baseline_of_zeros_is_separation_and_not_aliasing(solver, data, fit_by):
+    data = data | {"count": data["count"] * (data["shop"] != 0)}
+    with pytest.warns(ConvergenceWarning, match="the baseline"):
+        model = fit_by(solver, "count ~ x + F(shop)", data, family="poisson")
+    assert not model.aliased
+
+
+def test_elimination_predicts_well_when_a_column_is_only_nearly_aliased(data, fit_by):
+    formula = "y ~ F(shop):I(x + 1e9) + x"
+    found, expected = fit_by("elimination", formula, data), fit(formula, data)
+    assert_allclose(found.predict(data), expected.predict(data), atol=1e-4)
+
+
+@pytest.mark.parametrize("solver", ["elimination", "iteration"])
 def test_threads_and_pickling_change_nothing(solver, data, fit_by, small_blocks):
     one, three = (fit_by(solver, "y ~ x + F(shop)", data, threads=count) for count in (1, 3))
     assert_array_equal(pickle.loads(pickle.dumps(one)).predict(data), three.predict(data))
