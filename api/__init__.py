@@ -28,6 +28,7 @@ from tildefit.runtime.limits import Limits
 from tildefit.runtime.progress import Progress, reporting
 from tildefit.saved import load
 from tildefit.scalers import Scaler, scale
+from tildefit.tables.files import File
 
 __all__ = [
     "GLM",
@@ -37,6 +38,7 @@ __all__ = [
     "DataError",
     "Design",
     "Error",
+    "File",
     "FileError",
     "FitError",
     "Formula",

@@ -91,6 +91,7 @@ def train(
     """
     limits, functions = context.limits, function_table(context.functions)
     terms, typed, nodes = _bound(text, table, weights, context, functions)
+    table.load(columns_of(nodes))
     roles = {name: table.role(name) for name in columns_of(nodes)}
     no_rows, blocks = table.no_rows(roles), table.blocks(roles, context.threads)
     learner = Learner(functions, no_rows, context.seed)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -19,10 +19,14 @@ from tildefit.runtime.threads import usable_cpus
 from tildefit.tables.blocks import Blocks
 from tildefit.tables.columns import Column, Factor, Matrix, take
 from tildefit.tables.decoding import Stored, decode, is_from, length_of, store, time_zone
+from tildefit.tables.files import File, Kinds, is_path
+from tildefit.tables.files_columns import FileColumns
 from tildefit.tables.roles import Role
 
 # Large enough that threads seldom meet at the GIL, small enough to stay in the cache.
 BLOCK_ROWS = 2**17
+
+_KINDS_IN_FILES = {"factor": "text", "number": "number", "time": "date"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +43,22 @@ class Rows:
 
 
 class Table:
-    """Named columns of one length. A column is not looked at until it is asked for."""
+    """Named columns of one length. A column is not looked at until it is asked for.
+
+    A table made from another shares what that has read from files, and can be changed apart.
+    """
 
     def __init__(self, data: Any) -> None:
+        if isinstance(data, Table):
+            vars(self).update(vars(data), _stored=dict(data._stored))
+            return
         self.index: pd.Index | None = None
-        self.rows: int
         if is_from("polars", data) and hasattr(data, "collect"):
             data = data.collect()
-        if isinstance(data, pd.DataFrame):
+        if isinstance(data, File) or is_path(data):
+            data = FileColumns(data)
+            labels = data.source.names
+        elif isinstance(data, pd.DataFrame):
             labels, self.rows, self.index = data.columns.tolist(), len(data), data.index
         elif isinstance(data, Mapping):
             labels, self.rows, self.index = list(data), _common_length(data), _common_index(data)
@@ -61,6 +73,12 @@ class Table:
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._stored: dict[str, Stored] = {}
         self._whole: tuple[Table, Ints] | None = None
+        self._from_files: dict[int, Stored] = {}
+
+    @cached_property
+    def rows(self) -> int:
+        """Files know this once a column is loaded. Before that, it costs a pass."""
+        return len(self.data)
 
     @staticmethod
     def of(data: Any) -> "Table":
@@ -97,9 +115,33 @@ class Table:
         if not self.has(name):
             raise DataError(f"no column {name!r}{suggestion(name, self.names)}", column=name)
 
+    def load(self, names: Iterable[str], kinds: Kinds | None = None) -> dict[str, Any]:
+        """Read from files, in one go, those of these columns that have not been read yet."""
+        if not isinstance(self.data, FileColumns):
+            return {}
+        return self.data.load([name for name in names if name not in self._stored], kinds)
+
+    def _stored_for(self, roles: Mapping[str, Role]) -> dict[str, Stored]:
+        """A file's text is read by its role: `007` stays `007` if training saw text."""
+        kinds = {x: kind for x, role in roles.items() if (kind := _KINDS_IN_FILES.get(role.kind))}
+        loaded = self.load(roles, kinds)
+        return {x: self._kept(x, loaded[x]) if x in loaded else self.stored(x) for x in roles}
+
+    def _kept(self, name: str, array: Any) -> Stored:
+        if id(array) not in self._from_files:  # `data` keeps each array alive
+            with _about(name):
+                self._from_files[id(array)] = store(array)
+        stored, table, picks = self._from_files[id(array)], self, []
+        while table._whole:
+            table, rows = table._whole
+            picks.append(rows)
+        return reduce(_taken, reversed(picks), stored)
+
     def stored(self, name: str) -> Stored:
         if name not in self._stored:
             self.require(name)
+            if isinstance(self.data, FileColumns):
+                return self._kept(name, self.data[name])
             if self._whole:
                 self._stored[name] = _taken(self._whole[0].stored(name), self._whole[1])
             else:
@@ -110,6 +152,7 @@ class Table:
     def is_readable(self, name: str) -> bool:
         """Whether a column has a type that a formula can use."""
         self.require(name)
+        self.load([name])  # a stray cell is an error, not a reason to pass a column over
         try:
             self.stored(name)
         except DataError:
@@ -125,11 +168,11 @@ class Table:
 
     def no_rows(self, roles: Mapping[str, Role]) -> Rows:
         """An empty block, on which a formula shows its types and widths at no cost."""
-        return _read({name: self.stored(name) for name in roles}, roles, slice(0, 0))
+        return _read(self._stored_for(roles), roles, slice(0, 0))
 
     def blocks(self, roles: Mapping[str, Role], threads: int | None = None) -> Blocks[Rows]:
         """The named columns, each in its role."""
-        stored = {name: self.stored(name) for name in roles}
+        stored = self._stored_for(roles)
         threads = usable_cpus() if threads is None else whole_number("threads", threads, 1)
         cuts = Blocks(list(_cuts(self.rows)), threads)
         return cuts.map(partial(_read, stored, roles))
@@ -170,7 +213,7 @@ def _as_arrow(data: Any) -> Any:
     if not hasattr(data, "__arrow_c_stream__") or isinstance(data, pd.Series):
         raise DataError(
             "data must be a pandas, Polars or Arrow table, or a dict of columns,"
-            f" not a {type(data).__name__}"
+            f" or a file's path, not a {type(data).__name__}"
         )
     return data if isinstance(data, pa.Table) else pa.table(data)
 

@@ -1,24 +1,43 @@
-"""Handing a table back in the form that it came in."""
+"""Handing a table back in the form that it came in, or as a file."""
 
+import os
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from tildefit.runtime.arrays import Floats
+from tildefit.runtime.errors import DataError, FileError, choose
+from tildefit.runtime.storage import atomically
+from tildefit.tables.files import PathLike
+from tildefit.tables.files_columns import FileColumns
+from tildefit.tables.levels import read_number
 from tildefit.tables.table import Table
+
+_DELIMITERS = {"csv": ",", "tsv": "\t", "parquet": None}
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_ROWS_AT_ONCE = 2**16
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def with_columns(table: Table, columns: Mapping[str, Floats]) -> Any:
-    """A new table with these columns replaced. NaN becomes the library's own missing value."""
+    """A new table with these columns replaced. NaN becomes the library's own missing value.
+
+    Files come back as a pandas DataFrame.
+    """
     data = table.data
+    if isinstance(data, FileColumns):
+        others = data.to_copy(name for name in table.names if name not in columns)
+        every = {x: columns[x] if x in columns else _series(others[x]) for x in table.names}
+        return pd.DataFrame(every, copy=False)
     if isinstance(data, pd.DataFrame):
         # Setting a column would copy it, so the frame is built anew around the arrays.
         parts = [columns.get(name, None) for name in table.names]
-        every = {i: data.iloc[:, i] if part is None else part for i, part in enumerate(parts)}
-        result = pd.DataFrame(every, index=data.index, copy=False)
+        placed = {i: data.iloc[:, i] if part is None else part for i, part in enumerate(parts)}
+        result = pd.DataFrame(placed, index=data.index, copy=False)
         result.columns, result.attrs = data.columns, data.attrs
         return result
     if isinstance(data, Mapping):
@@ -37,3 +56,92 @@ def _like(old: Any, new: Floats | None) -> Any:
     return (
         pd.Series(new, old.index, name=old.name, copy=False) if isinstance(old, pd.Series) else new
     )
+
+
+def _series(values: Any) -> Any:
+    if pa.types.is_integer(values.type) and values.null_count:  # floats would round identifiers
+        return values.to_pandas(types_mapper=pd.ArrowDtype).convert_dtypes()
+    return values.to_pandas()
+
+
+def write_table(table: Any, target: PathLike | IO[bytes], format: str | None = None) -> None:
+    """Write a table's columns, without a pandas index, as "csv", "tsv" or "parquet".
+
+    The format is that of a path's extension, after which CSV and TSV may have `.gz`, `.bz2` or
+    `.zst`. For a stream it is CSV.
+    """
+    if not isinstance(target, str | os.PathLike):
+        delimiter = choose("format", format or "csv", _DELIMITERS)
+        try:
+            return _write(_frame(table), target, delimiter)
+        except BrokenPipeError:
+            raise  # the reader has had enough, which a command line takes quietly
+        except OSError as error:
+            raise FileError(f"cannot write the table: {error.strerror or error}") from error
+    path = Path(os.fspath(target).lower())
+    compression = _COMPRESSIONS.get(path.suffix)
+    extension = (path.with_suffix("") if compression else path).suffix[1:]
+    if (format is None and extension not in _DELIMITERS) or (
+        compression and extension == "parquet"
+    ):
+        raise FileError(
+            f"cannot write {os.fspath(target)}: end its name in .csv, .tsv, .parquet or .csv.gz"
+        )
+    delimiter, frame = choose("format", format or extension, _DELIMITERS), _frame(table)
+    with atomically(target) as temporary, pa.output_stream(temporary, compression) as stream:
+        return _write(frame, stream, delimiter)
+
+
+def _frame(data: Any) -> pd.DataFrame:
+    data = with_columns(Table.of(data), {})
+    if isinstance(data, pd.DataFrame):
+        return data
+    try:
+        if isinstance(data, Mapping):
+            return pd.DataFrame(dict(data))
+        table = pa.table(data)
+        columns = [_series(values) for values in table.columns]
+        return pd.DataFrame(dict(enumerate(columns))).set_axis(table.column_names, axis=1)
+    except (pa.ArrowException, ValueError) as error:
+        raise DataError(f"the table cannot be written: {error}") from None
+
+
+def _write(frame: pd.DataFrame, stream: Any, delimiter: str | None) -> None:
+    names = [str(label) for label in frame.columns]
+    if delimiter is None:
+        import pyarrow.parquet as pq
+
+        try:
+            table = pa.Table.from_pandas(frame.set_axis(names, axis=1), preserve_index=False)
+            pq.write_table(table, stream)
+        except (pa.ArrowException, ValueError) as error:
+            raise DataError(f"the table cannot be written as Parquet: {error}") from None
+        return
+    safe = pd.DataFrame({n: _defused(frame.iloc[:, n]) for n in range(len(names))}, copy=False)
+    # A row of nothing but empty cells would be read as a blank line, and rows would shift.
+    missing = "NA" if safe.isna().all(axis=1).any() else ""
+    for start in range(0, max(len(safe), 1), _ROWS_AT_ONCE):
+        text = safe.iloc[start : start + _ROWS_AT_ONCE].to_csv(
+            sep=delimiter,
+            na_rep=missing,
+            header=start == 0 and [_as_text(name) for name in names],
+            index=False,
+            lineterminator="\n",
+        )
+        stream.write(text.encode())
+
+
+def _defused(column: "pd.Series[Any]") -> Any:
+    if column.dtype.kind == "f":  # a float32's shortest digits are another number as a float64
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if column.dtype.kind in "biumM":
+        return column.array
+    return np.array([_as_text(cell) for cell in column.tolist()], object)
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet runs a cell such as `=A1` unless an apostrophe comes first."""
+    if not isinstance(cell, str):
+        return cell if pd.api.types.is_scalar(cell) else str(cell)
+    is_risky = cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_risky and read_number(cell) is None else cell

@@ -1,0 +1,127 @@
+"""Parquet files as a source of columns.
+
+DuckDB reads the rows. It ignores what pandas, Polars and Arrow note in a file, so a time's zone
+and a categorical's order of levels, both of which change a model, are put back from there.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tildefit.runtime.errors import DataError, OptionError
+from tildefit.tables.files import BATCH_ROWS, File, Kinds, Source, connection, literally, reading
+
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_TARGETS = {"text": pa.string(), "number": pa.float64(), "date": pa.timestamp("us")}
+
+
+class ParquetSource(Source):
+    is_typed = True
+
+    def __init__(self, file: File, paths: Sequence[str]) -> None:
+        if file != File(file.path, types=file.types):
+            raise OptionError(f"{paths[0]} is Parquet, which takes no option but types")
+        self._schemas, self._rows = [], 0
+        for path in paths:
+            with reading(path), pq.ParquetFile(path) as opened:
+                self._schemas.append(opened.schema_arrow)
+                self._rows += opened.metadata.num_rows
+        names = [[x for x in own.names if not _UNNAMED_INDEX.fullmatch(x)] for own in self._schemas]
+        super().__init__(file, paths, names)
+
+    def count(self) -> int:
+        return self._rows
+
+    def schema(self, columns: Sequence[str], kinds: Kinds | None = None) -> pa.Schema:
+        self._check(columns)
+        return pa.schema({name: self._type(name) for name in columns})
+
+    def _type(self, name: str) -> pa.DataType:
+        if name in self.file.types:
+            return _TARGETS[self.file.types[name]]
+        types = [_declared(schema.field(name)) for schema in self._schemas]
+        merged = pa.schema({name: types[0]})
+        for path, own in zip(self.paths, types, strict=True):
+            try:
+                merged = pa.unify_schemas(
+                    [merged, pa.schema({name: own})], promote_options="permissive"
+                )
+            except pa.ArrowException:
+                raise DataError(
+                    f"column {name!r} is {own} in {path}, but {merged.types[0]} in the files"
+                    " before it; give types= to read them alike",
+                    column=name,
+                ) from None
+        return merged.types[0]
+
+    def read(self, columns: Sequence[str], kinds: Kinds | None = None) -> pa.Table:
+        return pa.Table.from_batches(list(self.batches(columns)), self.schema(columns))
+
+    def batches(
+        self, columns: Sequence[str], kinds: Kinds | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        schema = self.schema(columns)
+        with connection() as database:
+            for path, own in zip(self.paths, self._schemas, strict=True):
+                # By position, as DuckDB renames columns that differ only in case.
+                chosen = ", ".join(f"#{own.get_field_index(x) + 1}" for x in schema.names) or "true"
+                query = f"SELECT {chosen} FROM read_parquet(?, hive_partitioning = false)"
+                with reading(path):
+                    levels = _levels(
+                        path, [x.name for x in schema if pa.types.is_dictionary(x.type)]
+                    )
+                    for batch in database.sql(query, params=[literally(path)]).to_arrow_reader(
+                        BATCH_ROWS
+                    ):
+                        arrays = [
+                            _restored(path, field, values, levels.get(field.name))
+                            for field, values in zip(schema, batch.columns, strict=False)
+                        ]
+                        yield pa.record_batch(arrays, schema=schema) if arrays else batch.select([])
+
+
+def _declared(field: pa.Field) -> pa.DataType:
+    kind, notes = field.type, b" ".join(field.metadata or ())
+    if pa.types.is_dictionary(kind):
+        # A Polars Categorical's order is an accident, and its Enum is not an ordered factor.
+        if b"_PL_CATEGORICAL" in notes:
+            return pa.string()
+        return pa.dictionary(pa.int32(), pa.string(), kind.ordered and b"_PL_ENUM" not in notes)
+    return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
+
+
+def _levels(path: str, columns: Sequence[str]) -> dict[str, Any]:
+    """The declared levels, which are written in full with each group of rows."""
+    if not columns:
+        return {}
+    with pq.ParquetFile(path) as opened:
+        first = next(opened.iter_batches(1, columns=columns), None)
+    return {
+        name: first[name].dictionary.cast(pa.string())
+        for name in columns
+        if first is not None and pa.types.is_dictionary(first[name].type)
+    }
+
+
+def _restored(path: str, field: pa.Field, values: Any, levels: Any) -> Any:
+    if pa.types.is_dictionary(field.type):
+        coded = values.cast(pa.string()).dictionary_encode()
+        levels = (
+            coded.dictionary
+            if levels is None
+            else pa.concat_arrays([levels, coded.dictionary]).unique()
+        )
+        codes = pc.index_in(coded.dictionary, levels).take(coded.indices)
+        return pa.DictionaryArray.from_arrays(codes, levels, ordered=field.type.ordered)
+    if pa.types.is_null(field.type):
+        return pa.nulls(len(values))
+    if pa.types.is_duration(field.type):
+        return values.cast(pa.int64()).cast(field.type)
+    try:
+        return values.cast(field.type)
+    except pa.ArrowException as error:
+        raise DataError(f"{path}, column {field.name!r}: {error}", column=field.name) from None
