@@ -154,11 +154,8 @@ class GLM(Model):
             with np.errstate(all="ignore"):
                 if row := self._records.row(record):
                     coefficients, probe = self._for_records
-                    mean = float(
-                        self._solution.family.link.mu(
-                            np.float64(row.times(coefficients) + row.offset)
-                        )
-                    )  # type: ignore[arg-type]
+                    eta: Any = np.float64(row.times(coefficients) + row.offset)
+                    mean = float(self._solution.family.link.mu(eta))
                     if math.isfinite(mean) and not (probe and abs(row.times(probe)) > 1e-10):
                         return mean
         return float(self.predict(self._as_table(record), **options).iloc[0])

@@ -131,7 +131,7 @@ class KMeans(Model):
                     ) / solution.divisors - solution.centers
                     if np.isfinite(squares := np.einsum("ij,ij->i", gaps, gaps)).all():
                         return int(squares.argmin())
-        label = self.predict(self._as_table(record), **options).iloc[0]
+        label: Any = self.predict(self._as_table(record), **options).iloc[0]
         return None if label is pd.NA else int(label)
 
     def __repr__(self) -> str:

@@ -84,7 +84,9 @@ def _reader(role: Role) -> Callable[[Any], Column]:
 
 
 def _read_number(value: Any) -> Any:
-    if isinstance(value, float) or (isinstance(value, int | np.integer) and abs(value) < 2**53):
+    if isinstance(value, float) or (
+        isinstance(value, int | np.integer) and abs(int(value)) < 2**53
+    ):
         return np.float64(value)
     raise _Unusual
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from tildefit.matrix.gram import Gram
-from tildefit.runtime.arrays import Floats, Ints
+from tildefit.runtime.arrays import Floats, Ints, Mask
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -64,6 +64,11 @@ class ColumnMap:
         kept = (moved := places[self.targets]) >= 0
         shape = self.shape[0], len(targets)
         return ColumnMap(self.sources[kept], moved[kept], self.values[kept], shape)
+
+    def only(self, entries: Mask) -> "ColumnMap":
+        return ColumnMap(
+            self.sources[entries], self.targets[entries], self.values[entries], self.shape
+        )
 
     def squared(self) -> "ColumnMap":
         """Maps sums of squares, since the sources of a column are never non-zero together."""

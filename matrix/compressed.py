@@ -8,8 +8,9 @@ import numpy as np
 
 from tildefit.matrix import kernels
 from tildefit.matrix.batch import Batch, Encoded
-from tildefit.matrix.block import Block, csr_parts
-from tildefit.runtime.arrays import Ints
+from tildefit.matrix.block import Block
+from tildefit.matrix.column_map import ColumnMap
+from tildefit.runtime.arrays import Codes, Floats, Ints, Mask
 from tildefit.runtime.limits import Limits
 from tildefit.tables.blocks import Blocks
 
@@ -18,69 +19,92 @@ if TYPE_CHECKING:
 
 
 def to_csr(encoded: Encoded, limits: Limits) -> "csr_array":
+    """Most columns of Z go to one column of X, and a kernel writes those. SciPy adds the rest."""
     from scipy import sparse
 
-    shape, blocks = (encoded.rows, encoded.width), [batch.z for batch in encoded.batches.items]
+    blocks, mapping = [batch.z for batch in encoded.batches.items], encoded.columns
     if encoded.is_small():
-        transposed = np.hstack([z.transposed() for z in blocks])
-        return sparse.csr_array(transposed.T @ encoded.columns.toarray())
-    mapping = encoded.columns.csr
-    lengths = np.diff(mapping.indptr)
-    counts = list(encoded.batches.each(partial(_count, lengths)))
-    limits.check("memory", 12 * sum(counts), "the matrix would take {}")
+        return sparse.csr_array(np.hstack([z.transposed() for z in blocks]).T @ mapping.toarray())
+    lengths, first_sparse = (
+        np.bincount(mapping.sources, None, mapping.shape[0]),
+        blocks[0].offsets[-1],
+    )
+    is_simple = (lengths[mapping.sources] == 1) & (mapping.sources < first_sparse)
+    result = _simple(encoded, mapping.only(is_simple), limits)
+    if is_simple.all():
+        return result
+    rest = mapping.only(~is_simple).csr[len(blocks[0].dense) :]
+    entries = sum(encoded.batches.each(partial(_entries, np.diff(rest.indptr))))
+    limits.check("memory", 36 * (entries + result.nnz), "the matrix would take {}")
+    others = sparse.vstack(list(encoded.batches.each(partial(_product, rest))), "csr")
+    return sparse.csr_array(result + others if result.nnz else others)
 
-    index: Any = np.int32 if max(sum(counts), *shape) < 2**31 else np.int64
+
+def _entries(lengths: Ints, batch: Batch) -> int:
+    return int(lengths[batch.z.beyond_dense().indices].sum())
+
+
+def _product(mapping: "csr_array", batch: Batch) -> Any:
+    product = batch.z.beyond_dense() @ mapping
+    product.sort_indices()
+    return product
+
+
+def _simple(encoded: Encoded, mapping: ColumnMap, limits: Limits) -> "csr_array":
+    from scipy.sparse import csr_array
+
+    targets, factors = np.zeros(mapping.shape[0], np.uint32), np.zeros(mapping.shape[0])
+    targets[mapping.sources], factors[mapping.sources] = mapping.targets, mapping.values
+    counts = list(encoded.batches.each(partial(_count, factors)))
+    limits.check("memory", 12 * sum(counts), "the matrix would take {}")
+    index: Any = np.int32 if max(sum(counts), encoded.rows, encoded.width) < 2**31 else np.int64
     values, columns = np.empty(sum(counts)), np.empty(sum(counts), index)
-    starts = np.zeros(shape[0] + 1, index)
-    order, in_order = _order_of_parts(blocks[0], mapping)
-    map_starts, map_columns, map_values = csr_parts(mapping)
-    table = map_starts, np.append(map_columns, np.uint32(0)), np.append(map_values, 0.0)
+    starts, blocks = np.zeros(encoded.rows + 1, index), [batch.z for batch in encoded.batches.items]
+    parts, in_order = _parts(blocks[0], targets, factors != 0)
 
     def fill(job: tuple[Block, tuple[int, int], Ints]) -> None:
         z, span, ends = job
-        kernels.fill_rows(*_parts(z, order, lengths), *table, span, ends, columns, values)
+        codes = np.array([part.codes for part in z.coded], np.uint32).reshape(len(z.coded), z.rows)
+        own = [part.values for part in z.coded if part.values is not None]
+        valued = np.array(own).reshape(len(own), z.rows)
+        kernels.fill_rows(
+            z.dense, codes, valued, parts, targets, factors, span, ends, columns, values
+        )
 
     ends = np.split(starts[1:], np.cumsum([z.rows for z in blocks])[:-1])
-    jobs = list(zip(blocks, pairwise(accumulate(counts, initial=0)), ends, strict=True))
-    Blocks(jobs, encoded.batches.threads).map(fill)
-    result: csr_array = sparse.csr_array((values, columns, starts), shape)
+    spans = pairwise(accumulate(counts, initial=0))
+    Blocks(list(zip(blocks, spans, ends, strict=True)), encoded.batches.threads).map(fill)
+    result: csr_array = csr_array((values, columns, starts), (encoded.rows, encoded.width))
     if in_order:
         result.has_canonical_format = True
     else:
         result.sort_indices()
-    if general := [z.sparse for z in blocks if z.sparse is not None]:
-        rest = sparse.vstack(general, "csr") @ mapping[blocks[0].offsets[-1] :]
-        result += rest.sorted_indices()
     return result
 
 
-def _count(lengths: Ints, batch: Batch) -> int:
-    """The non-zeros that the dense and coded parts make, given those of each row of T."""
-    z, ones = batch.z, np.ones(batch.z.rows)
-    count = int(np.dot([np.count_nonzero(x != 0) for x in z.dense], lengths[: len(z.dense)]))
-    for part, offset in zip(z.coded, z.offsets, strict=False):
-        present = ones if part.values is None else (part.values != 0).astype(np.float64)
-        count += int(part.sums(present) @ lengths[offset : offset + part.size])
+def _count(factors: Floats, batch: Batch) -> int:
+    z = batch.z
+    count = sum(int(np.count_nonzero(column != 0)) for column in z.dense)
+    for (codes, size, values), offset in zip(z.coded, z.offsets, strict=False):
+        own = factors[offset : offset + size]
+        if values is None:
+            count += kernels.count_marked(codes, own != 0)
+        else:  # as the kernel multiplies them, since a product can underflow
+            count += int(np.count_nonzero(own.take(codes) * values != 0))
     return count
 
 
-def _order_of_parts(z: Block, mapping: "csr_array") -> tuple[Ints, bool]:
-    """The dense and coded parts by their first column of X, and whether none interleave."""
-    bounds = mapping.indptr[[*range(len(z.dense)), *z.offsets]]
-    reached = [mapping.indices[a:b] for a, b in pairwise(bounds)]
-    first, last = (np.array([f(columns) for columns in reached]) for f in (np.min, np.max))
-    order = np.argsort(first)
-    return order, bool((first[order][1:] > last[order][:-1]).all())
-
-
-def _parts(z: Block, order: Ints, lengths: Ints) -> tuple[Any, Any, Any]:
-    """A block's values, its codes, and the `parts` that tell `fill_rows` how to read them."""
-    values = [part.values for part in z.coded if part.values is not None]
-    dense = np.vstack([z.dense, *values]) if values else z.dense
-    codes = np.array([part.codes for part in z.coded], np.uint32).reshape(len(z.coded), z.rows)
-    stacked = iter(range(len(z.dense), len(dense)))
-    parts = [(j, -1, j, 0) for j in range(len(z.dense))]
-    for number, part in enumerate(z.coded):
-        offset, values_row = z.offsets[number], -1 if part.values is None else next(stacked)
-        parts.append((offset, number, values_row, lengths[offset : offset + part.size].max() > 1))
-    return dense, codes, np.array(parts, np.intp).reshape(-1, 4)[order]
+def _parts(z: Block, targets: Codes, is_used: Mask) -> tuple[Ints, bool]:
+    """The dense and coded parts as `fill_rows` takes them, and whether none interleave in X."""
+    numbers = accumulate(part.values is not None for part in z.coded)
+    valued = [
+        -1 if part.values is None else n - 1 for part, n in zip(z.coded, numbers, strict=True)
+    ]
+    parts = [(j, -1, -1) for j in range(len(z.dense))]
+    parts += zip(z.offsets, range(len(z.coded)), valued, strict=False)
+    reached = (targets[a:b][is_used[a:b]] for a, b in pairwise([*range(len(z.dense)), *z.offsets]))
+    found = sorted(
+        (x.min(), x.max(), part) for x, part in zip(reached, parts, strict=True) if x.size
+    )
+    in_order = all(earlier[1] < later[0] for earlier, later in pairwise(found))
+    return np.array([part for *_, part in found], np.intp).reshape(-1, 3), in_order

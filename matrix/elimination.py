@@ -100,7 +100,8 @@ class _Schur(Reduced):
 
         scaled = self.cross.copy()
         scaled.data *= -self.inverses.repeat(np.diff(scaled.indptr))
-        answers = scaled @ self.from_others - self.from_levels
+        answers = scaled @ self.from_others
+        answers = answers - self.from_levels if self.from_levels.nnz else answers
         places = np.empty(len(self.squares), np.intp)
         places[self.eliminated] = self.cells
         places[self.rest] = len(self.inverses) + np.arange(len(self.rest))

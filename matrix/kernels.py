@@ -5,7 +5,7 @@ The caller validates and allocates. Codes are unsigned, which spares numba a tes
 
 import numpy as np
 
-from tildefit.runtime.arrays import Codes, Floats, Ints
+from tildefit.runtime.arrays import Codes, Floats, Ints, Mask
 from tildefit.runtime.compilation import kernel
 
 _TILE = 64  # rows
@@ -43,13 +43,27 @@ def add_sparse_gram(
     starts: Ints, columns: Codes, values: Floats, weights: Floats, out: Floats
 ) -> None:
     """out + outᵀ += Sᵀ diag(weights) S, for S in CSR form."""
+    one = np.uint64(1)
     for i in range(len(weights)):
-        start = np.uint64(starts[i])
-        for a in range(start, np.uint64(starts[i + 1])):
-            row, weighted = out[columns[a]], weights[i] * values[a]
-            row[columns[a]] += weighted * values[a] / 2
+        start, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        a = start + (stop - start) % np.uint64(2)
+        if a > start:
+            out[columns[start], columns[start]] += weights[i] * values[start] ** 2 / 2
+        while a < stop:  # two rows of `out` at a time, which share their loads
+            first, second, x, y = (
+                columns[a],
+                columns[a + one],
+                weights[i] * values[a],
+                weights[i] * values[a + one],
+            )
+            out[first, first] += x * values[a] / 2
+            out[second, second] += y * values[a + one] / 2
+            out[second, first] += y * values[a]
             for b in range(start, a):
-                row[columns[b]] += weighted * values[b]
+                column, value = columns[b], values[b]
+                out[first, column] += x * value
+                out[second, column] += y * value
+            a += one + one
 
 
 @kernel
@@ -141,13 +155,22 @@ def descend_coordinates(
 
 
 @kernel
+def count_marked(codes: Codes, marks: Mask) -> int:
+    """sum(marks[codes])"""
+    count = 0
+    for code in codes:
+        count += marks[code]
+    return count
+
+
+@kernel
 def fill_rows(
     dense: Floats,
     codes: Codes,
+    valued: Floats,
     parts: Ints,
-    map_starts: Ints,
-    map_columns: Ints,
-    map_values: Floats,
+    targets: Codes,
+    factors: Floats,
     span: tuple[int, int],
     ends: Ints,
     columns: Ints,
@@ -155,30 +178,31 @@ def fill_rows(
 ) -> None:
     """Write the non-zeros of Z T in CSR form, within `span`, and where each row ends.
 
-    For each (offset, c, v, many) in `parts`, row i of Z has dense[v, i] in column offset +
-    codes[c, i]. A c of -1 stands for a code of 0, and a v of -1 for a value of 1. `many` says
-    whether some of those columns reach several of X. T has one spare entry.
+    Row j of T has only factors[j], in column targets[j]. For each (offset, c, v) in `parts`, row i
+    of Z has valued[v, i], or 1 if v is -1, in column offset + codes[c, i]. If c is -1, it has
+    dense[offset, i] in column offset.
     """
-    at, limit, one = np.uint64(span[0]), np.uint64(span[1]), np.uint64(1)
-    entries, products = np.empty((len(parts), _TILE), np.uint32), np.empty((len(parts), _TILE))
+    at, limit = np.uint64(span[0]), np.uint64(span[1])
+    found, products = np.empty((len(parts), _TILE), np.uint32), np.empty((len(parts), _TILE))
     for first in range(0, len(ends), _TILE):
-        count = min(_TILE, len(ends) - first)
-        # A part at a time, with no branches: a baseline level is common and cannot be predicted.
-        for s, (offset, c, v, _) in enumerate(parts):
+        count, start = min(_TILE, len(ends) - first), np.uint64(first)
+        for s in range(len(parts)):
+            offset, c, v = np.uint64(parts[s, 0]), parts[s, 1], parts[s, 2]
+            if c < 0:
+                target = targets[offset]
+                for i in range(count):
+                    found[s, i], products[s, i] = target, dense[offset, start + np.uint64(i)]
+                continue
             for i in range(count):
-                row = np.uint64(first + i)
-                source = np.uint64(offset) + (codes[np.uint64(c), row] if c >= 0 else np.uint32(0))
-                value = dense[np.uint64(v), row] if v >= 0 else 1.0
-                entries[s, i] = source
-                products[s, i] = value * (map_starts[source + one] > map_starts[source])
+                source = offset + codes[np.uint64(c), start + np.uint64(i)]
+                found[s, i], products[s, i] = targets[source], factors[source]
+            for i in range(count if v >= 0 else 0):
+                products[s, i] *= valued[np.uint64(v), start + np.uint64(i)]
         for i in range(count):
             for s in range(len(parts)):
-                entry, value = np.uint64(map_starts[entries[s, i]]), products[s, i]
+                # A baseline level is common and cannot be predicted, so write first and ask after.
+                value = products[s, i]
                 if at < limit:
-                    columns[at], values[at] = map_columns[entry], map_values[entry] * value
+                    columns[at], values[at] = found[s, i], value
                     at += np.uint64(value != 0)
-                if parts[s, 3] and value != 0:
-                    for more in range(entry + one, np.uint64(map_starts[entries[s, i] + one])):
-                        columns[at], values[at] = map_columns[more], map_values[more] * value
-                        at += one
             ends[first + i] = at

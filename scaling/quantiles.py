@@ -15,6 +15,7 @@ from tildefit.scaling.moments import present
 from tildefit.tables.plans import Plan, ask
 
 _MARKS = 1024  # for each block
+_FEW = 8  # brackets, for which comparing is quicker than sorting
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,12 @@ class _Brackets:
     high: Floats
 
     def __call__(self, values: Floats) -> _Contents:
+        if len(self.low) <= _FEW:
+            inside = [
+                [values[(values > a) & (values < b)]]
+                for a, b in zip(self.low, self.high, strict=True)
+            ]
+            return _Contents(np.array([np.count_nonzero(values <= a) for a in self.low]), inside)
         ordered = np.sort(present(values))
         starts, stops = ordered.searchsorted(self.low, "right"), ordered.searchsorted(self.high)
         return _Contents(

@@ -72,6 +72,7 @@ class _Multinomial:
     rows: int
     baseline: int
     """1 if the first class has no coefficients, else 0."""
+    is_canonical = True
 
     @property
     def predictors(self) -> int:

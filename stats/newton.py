@@ -22,6 +22,7 @@ from tildefit.stats.working import Likelihood, Loss, Weigh
 _HALVINGS = 40
 _SEPARATED = 1e-8  # of a badly fitted row: the deviance that runaway rows may still have left
 _MOST_STRETCHES = 12
+_STILL = 2e-4  # no standard error changes by more than half of what the rows move
 _LEAST_RUN = 0.01  # a runaway row moves further than this in every step
 _LONGEST_STRETCH = 20.0
 
@@ -101,6 +102,9 @@ class Minimiser:
             decrement, enough = newton.decrement, self._negligible(point, stopping.tol)
             rate = math.sqrt(min(decrement / previous, 1.0)) if previous > 0 else 1.0
             has_converged = decrement * max(rate**2, 1e-8) <= enough
+            # Newton's own error is of second order. The weights lag by a step.
+            if self.likelihood.is_canonical and decrement <= _STILL**2 * point.loss.least_weight:
+                has_converged |= decrement * rate**4 <= enough and rate < 0.01
             may_run = decrement > _LEAST_RUN**2 * point.loss.least_weight and not point.penalty
             is_suspect = may_run and (has_converged or (rate > 0.5 and iteration > 1))
             if is_suspect and (rest := self._decrement_apart_from_runaways(newton)) is not None:

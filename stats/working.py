@@ -61,6 +61,10 @@ class Likelihood(Protocol):
     def unit(self) -> float:
         """The order of the deviance of one row that is fitted badly."""
 
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the weights are the true curvature."""
+
     def dispersion(self, loss: Loss) -> float:
         """A low estimate, to judge the length of a step by."""
 
@@ -96,6 +100,10 @@ class Scalar:
     def unit(self) -> float:
         is_share, totals = self.family.is_share, self.response.totals
         return (totals.weight if is_share else self.magnitude or totals.weight) / totals.rows
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.family.link.name == self.family.canonical_link
 
     def dispersion(self, loss: Loss) -> float:
         estimate = max(min(loss.deviance, loss.pearson), 0) / self.response.totals.rows
