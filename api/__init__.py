@@ -2,6 +2,8 @@
 
 from tildefit.clustering import KComparison, compare_k
 from tildefit.comparison import anova
+from tildefit.config.problems import ConfigError
+from tildefit.config.running import run
 from tildefit.description import describe
 from tildefit.fitting import fit
 from tildefit.formula.design import Design, ModelMatrix
@@ -33,6 +35,7 @@ from tildefit.tables.files import File
 __all__ = [
     "GLM",
     "Cancelled",
+    "ConfigError",
     "ConvergenceWarning",
     "CrossValidation",
     "DataError",
@@ -64,5 +67,6 @@ __all__ = [
     "load",
     "model_matrix",
     "reporting",
+    "run",
     "scale",
 ]

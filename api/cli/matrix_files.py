@@ -1,0 +1,49 @@
+"""A design matrix in the forms that other programs read."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tildefit.formula.design import ModelMatrix
+from tildefit.runtime.errors import LimitError
+from tildefit.runtime.storage import atomically
+
+MOST_DENSE_CELLS = 50_000_000
+
+
+def parts(matrix: ModelMatrix) -> dict[str, Any]:
+    """The compressed rows under SciPy's names, and what goes with them."""
+    x = matrix.X
+    every = {"format": "csr", "shape": x.shape, "columns": matrix.columns, "rows": matrix.rows}
+    every |= {"indptr": x.indptr, "indices": x.indices, "data": x.data}
+    every |= {"y": matrix.y, "offset": matrix.offset}
+    return {name: value for name, value in every.items() if value is not None}
+
+
+def dense(matrix: ModelMatrix) -> pd.DataFrame:
+    rows, columns = matrix.X.shape
+    if rows * columns > MOST_DENSE_CELLS:
+        raise LimitError(
+            f"{rows:,} rows by {columns:,} columns are over {MOST_DENSE_CELLS:,} cells, too many to"
+            " write with their zeros; give --output a name that ends in .npz or .mtx"
+        )
+    return pd.DataFrame(matrix.X.toarray(), columns=list(matrix.columns), copy=False)
+
+
+def _write_npz(matrix: ModelMatrix, path: Path) -> None:
+    with atomically(path) as temporary, temporary.open("wb") as stream:
+        np.savez_compressed(stream, **parts(matrix))
+
+
+def _write_market(matrix: ModelMatrix, path: Path) -> None:
+    from scipy.io import mmwrite
+
+    comment = f" columns: {json.dumps(matrix.columns)}"
+    with atomically(path) as temporary, temporary.open("wb") as stream:
+        mmwrite(stream, matrix.X, comment, symmetry="general")
+
+
+SPARSE_WRITERS = {".npz": _write_npz, ".mtx": _write_market}
