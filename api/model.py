@@ -110,7 +110,7 @@ class Model:
 
     @cached_property
     def _column_index(self) -> "pd.Index[str]":
-        return pd.Index(self._schema.columns)
+        return pd.Index(list(self._schema.columns), dtype=str)
 
     def _require_named_weights(self) -> None:
         if self._options.weights == WEIGHTS:
@@ -144,8 +144,8 @@ def _freeze(value: object) -> None:
     if isinstance(value, np.ndarray):
         value.flags.writeable = False
     elif is_dataclass(value):
-        for field in fields(value):
-            _freeze(getattr(value, field.name))
+        for item in vars(value).values():
+            _freeze(item)
 
 
 def scored(table: Table, encoded: Encoded, scorer: Scorer) -> Floats:

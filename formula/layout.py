@@ -13,6 +13,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
@@ -28,6 +29,7 @@ Numbers: TypeAlias = tuple[tuple[int, int], ...]
 Factors: TypeAlias = tuple[int, ...]
 _Group: TypeAlias = tuple[frozenset[int], list[Factors]]
 
+_WIDEST_REMEMBERED = 200  # columns; only a small fit notices the time that a layout takes
 _LARGEST_FUSED = 512  # levels, so that a cross table stays in the cache
 _ROWS_PER_CELL = 6  # clearing, merging and folding a cell of a table costs as much as so many rows
 
@@ -58,6 +60,34 @@ class Layout:
 
 def lay_out(schema: Schema, limits: Limits, block_rows: int | None) -> Layout:
     """Without `block_rows`, each term has parts of its own, as writing X out needs."""
+    if schema.width > _WIDEST_REMEMBERED:
+        return _lay_out(schema, limits, block_rows)
+    return _remembered(_Shape(schema), limits, block_rows)
+
+
+class _Shape:
+    """Equal for schemas that differ only in names and constants, as those of many groups do."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        variables = tuple(
+            (x.size, x.levels is None, x.contrast, x.base, x.sparse) for x in schema.variables
+        )
+        self.key = variables, schema.interactions, schema.intercept, schema.one_hot
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Shape) and other.key == self.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+@lru_cache(maxsize=32)
+def _remembered(shape: _Shape, limits: Limits, block_rows: int | None) -> Layout:
+    return _lay_out(shape.schema, limits, block_rows)
+
+
+def _lay_out(schema: Schema, limits: Limits, block_rows: int | None) -> Layout:
     pieces = [_Piece(Part((), ()), 0, {}, frozenset())] * schema.intercept
     pieces += [piece for term in schema.terms for piece in _pieces(schema, term)]
     sizes = [variable.size for variable in schema.variables]

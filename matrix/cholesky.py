@@ -26,6 +26,30 @@ class Orthonormal(NamedTuple):
     """For every column, the norm of what the earlier ones leave of it."""
 
 
+class Inverse(NamedTuple):
+    root: Floats
+    norms: Floats
+
+
+def well_conditioned(
+    gram: Floats, norms: Floats | None = None, amplified: float = _MOST_AMPLIFIED
+) -> Inverse | None:
+    """The inverse of the Cholesky factor, unless some column is doubtful."""
+    from scipy.linalg import lapack
+
+    if not len(gram):
+        return None
+    factor, failed = lapack.dpotrf(gram.T, lower=False)
+    if failed:
+        return None
+    root, squares = (
+        lapack.dtrtri(factor, overwrite_c=True)[0].T,
+        gram.diagonal() if norms is None else norms**2,
+    )
+    is_stable = (root**2 @ squares).max() < amplified
+    return Inverse(root, np.sqrt(squares)) if is_stable else None
+
+
 def orthonormalise(
     gram: Floats, floors: Floats, norms: Floats | None = None, amplified: float = _MOST_AMPLIFIED
 ) -> Orthonormal:
@@ -33,21 +57,13 @@ def orthonormalise(
 
     `norms` are the sizes that rounding is relative to, if something was subtracted from the Gram.
     """
-    from scipy.linalg import lapack
-
     size, norms = len(gram), np.sqrt(gram.diagonal()) if norms is None else norms
-    if not size:
-        return _one_by_one(gram, floors, norms, amplified)
-    scaled = gram / norms
-    scaled /= norms[:, None]
-    factor, failed = lapack.dpotrf(scaled.T, lower=False)
-    if not failed:
-        remainders = factor.diagonal() * norms
-        root = lapack.dtrtri(factor, lower=False, overwrite_c=True)[0].T
-        if (np.einsum("ij,ij->i", root, root) < amplified).all() and (remainders > floors).all():
-            root /= norms
-            return Orthonormal(np.arange(size), root, np.arange(0), np.empty((0, size)), remainders)
-    return _one_by_one(scaled, floors, norms, amplified)
+    plain = well_conditioned(gram, norms, amplified)
+    if plain and ((remainders := 1 / plain.root.diagonal()) > floors).all():
+        return Orthonormal(
+            np.arange(size), plain.root, np.arange(0), np.empty((0, size)), remainders
+        )
+    return _one_by_one(gram / norms / norms[:, None], floors, norms, amplified)
 
 
 def _one_by_one(scaled: Floats, floors: Floats, norms: Floats, amplified: float) -> Orthonormal:

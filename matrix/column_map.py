@@ -1,6 +1,6 @@
 """T in X = Z T: how the columns of the design matrix are made from those of a block."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,10 +21,13 @@ class ColumnMap:
     targets: Ints
     values: Floats
     shape: tuple[int, int]
+    is_identity: bool = field(default=False, init=False)  # so that `replace` clears it
 
     @classmethod
     def identity(cls, size: int) -> Self:
-        return cls(np.arange(size), np.arange(size), np.ones(size), (size, size))
+        result = cls(np.arange(size), np.arange(size), np.ones(size), (size, size))
+        object.__setattr__(result, "is_identity", True)
+        return result
 
     @classmethod
     def of(cls, matrix: Floats) -> Self:
@@ -33,15 +36,21 @@ class ColumnMap:
 
     def times(self, vector: Floats) -> Floats:
         """T @ vector: coefficients of X as coefficients of Z."""
+        if self.is_identity:
+            return vector
         return _scatter(self.sources, self.values * vector[self.targets], self.shape[0])
 
     def transposed_times(self, vector: Floats) -> Floats:
         """Tᵀ @ vector: sums over the columns of Z as sums over those of X."""
+        if self.is_identity:
+            return vector
         return _scatter(self.targets, self.values * vector[self.sources], self.shape[1])
 
     def sandwich(self, gram: Gram) -> Floats:
         """Xᵀ W X from Zᵀ W Z."""
-        half = self._transpose @ (self._transpose @ gram.half(self.shape[0])).T
+        half = gram.half(self.shape[0])
+        if not self.is_identity:
+            half = self._transpose @ (self._transpose @ half).T
         result: Floats = half + half.T
         return result
 

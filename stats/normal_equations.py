@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tildefit.matrix.batch import Batch, Encoded, extended
-from tildefit.matrix.cholesky import orthonormalise
+from tildefit.matrix.cholesky import orthonormalise, well_conditioned
 from tildefit.matrix.covariance import Covariance, latest_pivots, without_noise
 from tildefit.matrix.elimination import Eliminator, Reduced
 from tildefit.matrix.gram import Gram
@@ -178,9 +178,10 @@ class NormalEquations:
         count = len(residuals)
         gradient = self.encoded.columns.preceded_by(count).transposed_times(found.scores)
         coordinates = root @ reduced.project(gradient)[used]
-        direct = reduced.own_variances() * gradient
-        step = self._factor.in_x(coordinates @ root) + direct[count:]
-        decrement = float(coordinates @ coordinates + direct @ gradient)
+        step, decrement = self._factor.in_x(coordinates @ root), float(coordinates @ coordinates)
+        if self._eliminator:
+            direct = reduced.own_variances() * gradient
+            step, decrement = step + direct[count:], decrement + float(direct @ gradient)
         return Newton(origin, step, decrement, decrement, gradient[count:], self._norms)
 
     def _settled(self, weigh: Weigh, gram: Gram, origin: Floats) -> bool:
@@ -188,6 +189,14 @@ class NormalEquations:
         replaced, width = list(self.residuals), self.encoded.width
         residuals = np.array(list(self.residuals.values())).reshape(len(replaced), width)
         reduced = self._reduced(gram, len(replaced))
+        if not (replaced or self._eliminator or self._aliased.any()) and (
+            plain := well_conditioned(reduced.gram)
+        ):
+            self._norms, self._factor = (
+                plain.norms,
+                _Factor(reduced, reduced.rest, plain.root, residuals),
+            )
+            return True
         if not np.isfinite(reduced.squares).all():
             raise FitError("the columns are too large to multiply; scale them")
         self._norms = np.sqrt(np.maximum(reduced.squares[len(replaced) :], 0))

@@ -42,6 +42,9 @@ def _store(values: Any) -> Stored:
     if isinstance(values, np.ndarray):
         return _store_numpy(values)
     if isinstance(values, pd.Categorical):
+        if isinstance(values.categories.dtype, pd.StringDtype):  # distinct, and none missing
+            labels = tuple(values.categories.to_numpy())
+            return Factor(values.codes, labels, range(len(labels)), bool(values.ordered))
         return _categories(values.codes, store(values.categories), bool(values.ordered))
     if isinstance(values, pd.arrays.IntervalArray | pd.arrays.PeriodArray):
         return store(pd.Categorical(values).map(str, na_action="ignore"))
