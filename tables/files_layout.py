@@ -55,34 +55,55 @@ class Layout:
     escape: str = ""
     first_line: int = 1
     """Of the header or, if there is none, of the data."""
-    width: int = 0
     names: Sequence[str] = ()
     head: Sequence[Record] = ()
     """The first rows of data."""
 
     @staticmethod
     def of(path: str, file: File, database: Any) -> "Layout":
-        layout = Layout(path, file, first_line=(file.skip or 0) + 1)._sniffed(database)
-        with closing(layout._records()) as records:
-            head = list(islice((x for x in records if x.span), _HEAD_ROWS))
-        if not head:
-            raise DataError(f"{path} is empty" + " below the skipped lines" * bool(file.skip))
-        if file.skip is None:
-            head = head[_title_rows(head, file) :]
-        top, cells = head[0], head[0].cells
-        if file.header is False:
-            cells = [""] * len(cells)
-        elif file.header is None and (value := next(filter(is_like_data, cells), None)):
+        sniffed = Layout(path, file, first_line=(file.skip or 0) + 1)._sniffed(database)
+        # The sniffer favours more columns, and so may split `1,5;2,5` at its decimal commas.
+        rivals = [] if file.delimiter else [x for x in ";\t|" if x != sniffed.delimiter]
+        layout = sniffed._with_head()
+        if file.header is False or not layout._is_regular():
+            others = (replace(sniffed, delimiter=x)._with_head() for x in rivals)
+            layout = next(filter(Layout._is_regular, others), layout)
+        if value := layout._doubtful_name():
             raise DataError(
-                f"{path}, line {top.line}: the header holds {value!r}, which looks like data;"
-                " give header=True if these are names, header=False if there are none,"
+                f"{path}, line {layout.first_line}: the header holds {value!r}, which looks like"
+                " data; give header=True if these are names, header=False if there are none,"
                 " or skip= for the number of lines above the header"
             )
+        return layout
+
+    def _with_head(self) -> "Layout":
+        file = self.file
+        with closing(self._records()) as records:
+            head = list(islice((x for x in records if x.span), _HEAD_ROWS))
+        if not head:
+            raise DataError(f"{self.path} is empty" + " below the skipped lines" * bool(file.skip))
+        if file.skip is None:
+            head = head[_title_rows(head, file) :]
+        cells = [""] * len(head[0].cells) if file.header is False else head[0].cells
         # A delimiter at the end of every line makes no column.
-        used = min(len(cells), max(record.span for record in head))
-        names = [cell or f"V{n}" for n, cell in enumerate(cells[:used], 1)]
+        used = cells[: max(record.span for record in head)]
+        names = [cell or f"V{n}" for n, cell in enumerate(used, 1)]
         rows = head[file.header is not False :]
-        return replace(layout, first_line=top.line, width=used, names=names, head=rows)
+        return replace(self, first_line=head[0].line, names=names, head=rows)
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    def _doubtful_name(self) -> str | None:
+        return next(filter(is_like_data, self.names), None) if self.file.header is None else None
+
+    def _is_ragged(self, record: Record) -> bool:
+        return not record.span <= self.width <= len(record.cells)
+
+    def _is_regular(self) -> bool:
+        ragged = sum(map(self._is_ragged, self.head))
+        return self.width > 1 and not self._doubtful_name() and 2 * ragged <= len(self.head)
 
     def _sniffed(self, database: Any) -> "Layout":
         import duckdb
@@ -171,6 +192,8 @@ class Layout:
         with tempfile.TemporaryDirectory(prefix="tildefit-") as folder:
             path = os.path.join(folder, "plain.csv")
             with self._text() as text, open(path, "w", encoding="utf-8", newline="") as copy:
+                # Lines above the table are blanked, so that the others keep their numbers.
+                copy.writelines("\n" for _ in islice(text, self.first_line - 1))
                 lines = text.readlines(most) if most else text
                 copy.writelines(x if x.strip() or self.width == 1 else "\n" for x in lines)
             yield literally(path)
@@ -179,6 +202,10 @@ class Layout:
         """The cells of some columns as text, without the rows that are blank all across."""
         import duckdb
 
+        with self._text() as text:
+            above = list(islice(text, self.first_line - 1))
+        # DuckDB skips rows, not lines, and a title with a line break in quotes is one row.
+        is_awkward = any(line.count(self.file.quote or "\0") % 2 for line in above)
         options = {
             "auto_detect": False,
             "allow_quoted_nulls": False,
@@ -197,7 +224,7 @@ class Layout:
         query = f"SELECT {chosen} FROM {_call('read_csv', options)} WHERE {filled}"
         done = 0
         # DuckDB refuses mixed line ends and lines of spaces, which a tidy copy does not have.
-        for tidy in (False, True):
+        for tidy in (True,) if is_awkward else (False, True):
             with reading(self.path), self._for_duckdb(tidy) as path, connection() as database:
                 try:
                     rows = database.sql(query, params=[path, *options.values()])
@@ -214,7 +241,7 @@ class Layout:
 
     def _refuse_ragged(self) -> None:
         for record in self.rows():
-            if len(record.cells) < self.width or record.span > self.width:
+            if self._is_ragged(record):
                 raise DataError(
                     f"{self.path}, line {record.line}: {counted(len(record.cells), 'cell')},"
                     f" where line {self.first_line} has {self.width}:"

@@ -6,6 +6,7 @@ and a categorical's order of levels, both of which change a model, are put back 
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -43,7 +44,7 @@ class ParquetSource(Source):
     def _type(self, name: str) -> pa.DataType:
         if name in self.file.types:
             return _TARGETS[self.file.types[name]]
-        types = [_declared(schema.field(name)) for schema in self._schemas]
+        types = [_declared(schema, name) for schema in self._schemas]
         merged = pa.schema({name: types[0]})
         for path, own in zip(self.paths, types, strict=True):
             try:
@@ -65,18 +66,15 @@ class ParquetSource(Source):
         self, columns: Sequence[str], kinds: Kinds | None = None
     ) -> Iterator[pa.RecordBatch]:
         schema = self.schema(columns)
+        levels = {x.name: _levels(self.paths, x) for x in schema if pa.types.is_dictionary(x.type)}
         with connection() as database:
             for path, own in zip(self.paths, self._schemas, strict=True):
                 # By position, as DuckDB renames columns that differ only in case.
                 chosen = ", ".join(f"#{own.get_field_index(x) + 1}" for x in schema.names) or "true"
                 query = f"SELECT {chosen} FROM read_parquet(?, hive_partitioning = false)"
                 with reading(path):
-                    levels = _levels(
-                        path, [x.name for x in schema if pa.types.is_dictionary(x.type)]
-                    )
-                    for batch in database.sql(query, params=[literally(path)]).to_arrow_reader(
-                        BATCH_ROWS
-                    ):
+                    rows = database.sql(query, params=[literally(path)])
+                    for batch in rows.to_arrow_reader(BATCH_ROWS):
                         arrays = [
                             _restored(path, field, values, levels.get(field.name))
                             for field, values in zip(schema, batch.columns, strict=False)
@@ -84,37 +82,41 @@ class ParquetSource(Source):
                         yield pa.record_batch(arrays, schema=schema) if arrays else batch.select([])
 
 
-def _declared(field: pa.Field) -> pa.DataType:
+def _declared(schema: pa.Schema, name: str) -> pa.DataType:
+    field = schema.field(name)
     kind, notes = field.type, b" ".join(field.metadata or ())
     if pa.types.is_dictionary(kind):
         # A Polars Categorical's order is an accident, and its Enum is not an ordered factor.
         if b"_PL_CATEGORICAL" in notes:
             return pa.string()
         return pa.dictionary(pa.int32(), pa.string(), kind.ordered and b"_PL_ENUM" not in notes)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        for noted in (schema.pandas_metadata or {}).get("columns", ()):
+            if (noted.get("field_name"), noted.get("pandas_type")) == (name, "categorical"):
+                return pa.dictionary(pa.int32(), kind, bool(noted["metadata"].get("ordered")))
     return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
 
 
-def _levels(path: str, columns: Sequence[str]) -> dict[str, Any]:
-    """The declared levels, which are written in full with each group of rows."""
-    if not columns:
-        return {}
-    with pq.ParquetFile(path) as opened:
-        first = next(opened.iter_batches(1, columns=columns), None)
-    return {
-        name: first[name].dictionary.cast(pa.string())
-        for name in columns
-        if first is not None and pa.types.is_dictionary(first[name].type)
-    }
+def _levels(paths: Sequence[str], field: pa.Field) -> Any:
+    """Text levels are written in full, in their order. Of numbers only the values are kept."""
+    kind = field.type.value_type
+    parts = [pa.array([], kind)]
+    for path in paths:
+        with reading(path), pq.ParquetFile(path) as opened:
+            if kind == pa.string():
+                first = islice(opened.iter_batches(1, columns=[field.name]), 1)
+                parts += [batch[0].dictionary_encode().dictionary.cast(kind) for batch in first]
+            else:
+                every = opened.iter_batches(columns=[field.name])
+                parts += [batch[0].unique().drop_null().cast(kind) for batch in every]
+    levels = pa.concat_arrays(parts).unique()
+    return levels if kind == pa.string() else levels.sort()
 
 
 def _restored(path: str, field: pa.Field, values: Any, levels: Any) -> Any:
     if pa.types.is_dictionary(field.type):
-        coded = values.cast(pa.string()).dictionary_encode()
-        levels = (
-            coded.dictionary
-            if levels is None
-            else pa.concat_arrays([levels, coded.dictionary]).unique()
-        )
+        coded = values.cast(levels.type).dictionary_encode()
+        levels = pa.concat_arrays([levels, coded.dictionary]).unique()
         codes = pc.index_in(coded.dictionary, levels).take(coded.indices)
         return pa.DictionaryArray.from_arrays(codes, levels, ordered=field.type.ordered)
     if pa.types.is_null(field.type):
