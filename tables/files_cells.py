@@ -129,17 +129,25 @@ class Reader:
 
     def read(self, cells: Cells, kind: str | None) -> tuple[Reading, Any]:
         """How a column is to be read, and its values."""
+        # Cells that are all numbers need no cleaning, unless a number stands for a missing value.
+        if self.file.missing is None and (plain := self._plain_numbers(cells, kind)):
+            return plain
+        cells = self.cleaned(cells)
         if kind == "text":
             return Reading("text"), cells
         if cells.null_count == len(cells):
             return Reading("empty"), cells.cast(pa.float64())
-        if kind != "date" and (plain := self._plain_numbers(cells, kind)):
+        if plain := self._plain_numbers(cells, kind):
+            return plain
+        if kind is None and not self.file.date_format and (plain := _plain_dates(cells)):
             return plain
         reading = self._settle(cells, kind)
         return reading, self.convert(cells, reading)
 
     def _plain_numbers(self, cells: Cells, kind: str | None) -> tuple[Reading, Any] | None:
         """The usual case, at the cost of a cast."""
+        if kind in ("text", "date") or cells.null_count == len(cells):
+            return None
         if kind is None and self._is_dated(cells[:100].drop_null()):
             return None
         if (values := _cast(cells, pa.int64())) is not None:
@@ -238,6 +246,11 @@ class Reader:
         return pc.replace_substring(cells, ",", ".").cast(reading.type)
 
 
+def _plain_dates(cells: Cells) -> tuple[Reading, Any] | None:
+    values = _cast(cells, pa.timestamp("us"))
+    return None if values is None else (Reading("date", _ISO), values)
+
+
 def _require(cells: Cells, fits: Any, what: str, option: str = "") -> None:
     if not _all(fits):
         remedies = f'{option}missing=[CELL] if it stands for no value, or types={{NAME: "text"}}'
@@ -245,7 +258,7 @@ def _require(cells: Cells, fits: Any, what: str, option: str = "") -> None:
 
 
 def _forms_of(examples: Sequence[str]) -> list[str]:
-    forms = {}
+    forms: dict[str, None] = {}
     for example, day, hour in product(examples, _DAYS, _HOURS):
         if bool(hour) == (":" in example):
             with suppress(ValueError):

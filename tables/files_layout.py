@@ -14,7 +14,7 @@ import os
 import re
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -22,6 +22,7 @@ from statistics import median_low
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tildefit.runtime.errors import DataError, FileError, counted
 from tildefit.tables.files import BATCH_ROWS, File, connection, literally, reading
@@ -135,7 +136,7 @@ class Layout:
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
-        opener = _OPENERS.get(os.path.splitext(self.path)[1].lower(), lambda x: open(x, "rb"))  # noqa: SIM115
+        opener = _OPENERS.get(os.path.splitext(self.path)[1].lower(), _open_plain)
         encoding = "utf-8-sig" if self._is_utf8() else self.file.encoding
         try:
             with reading(self.path), io.TextIOWrapper(opener(self.path), encoding) as text:
@@ -151,7 +152,7 @@ class Layout:
     def _is_utf8(self) -> bool:
         return codecs.lookup(self.file.encoding).name in ("utf-8", "utf-8-sig")
 
-    def _records(self) -> Any:
+    def _records(self) -> Generator[Record, None, None]:
         """The rows with their line numbers, which DuckDB does not tell. This is slow."""
         with self._text() as text:
             rows = csv.reader(
@@ -200,6 +201,23 @@ class Layout:
 
     def scan(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """The cells of some columns as text, without the rows that are blank all across."""
+        # Telling a blank row takes every column, so that waits until some row may be one.
+        done = 0
+        if columns:
+            with closing(self._scan(columns, "true", 0)) as batches:
+                for batch in batches:
+                    if _has_blank_row(batch):
+                        break
+                    done += len(batch)
+                    yield batch
+                else:
+                    return
+        filled = " OR ".join(f"trim(c{n}, ' \t') <> ''" for n in range(self.width))
+        yield from self._scan(columns, "c0 IS NOT NULL" if self.width == 1 else filled, done)
+
+    def _scan(
+        self, columns: Sequence[str], condition: str, done: int
+    ) -> Generator[pa.RecordBatch, None, None]:
         import duckdb
 
         with self._text() as text:
@@ -219,10 +237,7 @@ class Layout:
         }
         places = {name: n for n, name in enumerate(self.names)}
         chosen = ", ".join(f"c{places[name]}" for name in columns) or "true"
-        filled = " OR ".join(f"trim(c{n}) <> ''" for n in range(self.width))
-        filled = "c0 IS NOT NULL" if self.width == 1 else filled
-        query = f"SELECT {chosen} FROM {_call('read_csv', options)} WHERE {filled}"
-        done = 0
+        query = f"SELECT {chosen} FROM {_call('read_csv', options)} WHERE {condition}"
         # DuckDB refuses mixed line ends and lines of spaces, which a tidy copy does not have.
         for tidy in (True,) if is_awkward else (False, True):
             with reading(self.path), self._for_duckdb(tidy) as path, connection() as database:
@@ -254,6 +269,20 @@ class Layout:
             r"CSV Error on Line: (\d+)\n.*?\n+([^\n]*)\n+Possible", str(error), re.S
         ):
             raise DataError(f"{self.path}, line {found[1]}: {found[2].strip()}") from None
+
+
+def _open_plain(path: str) -> IO[bytes]:
+    return open(path, "rb")
+
+
+def _has_blank_row(batch: pa.RecordBatch) -> bool:
+    for n in range(batch.num_columns):
+        cells = batch[n]
+        is_blank = pc.or_(pc.equal(cells, ""), pc.ascii_is_space(cells)).fill_null(True)
+        if not is_blank.true_count:
+            return False
+        batch = batch.filter(is_blank)
+    return True
 
 
 def _call(function: str, options: dict[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """CSV and TSV files as a source of typed columns."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -31,20 +31,20 @@ class TextSource(Source):
     def read(self, columns: Sequence[str], kinds: Kinds | None = None) -> pa.Table:
         def values(name: str, cells: Cells) -> Any:
             with self._about(name):
-                return self._reader.read(self._reader.cleaned(cells), self._kind(name, kinds))[1]
+                return self._reader.read(cells, self._kind(name, kinds))[1]
 
         return self._whole(columns, values)
 
     def read_to_copy(self, columns: Sequence[str]) -> pa.Table:
         def values(name: str, cells: Cells) -> Any:
             try:
-                return self._reader.read(self._reader.cleaned(cells), self._kind(name, None))[1]
+                return self._reader.read(cells, self._kind(name, None))[1]
             except Doubt:
                 return cells
 
         return self._whole(columns, values)
 
-    def _whole(self, columns: Sequence[str], values: Any) -> pa.Table:
+    def _whole(self, columns: Sequence[str], values: Callable[[str, Cells], Any]) -> pa.Table:
         batches = list(self._cells(columns))
         texts = {x: pa.chunked_array([batch[x] for batch in batches], pa.string()) for x in columns}
         del batches  # so that each column's text is freed as soon as it is read
@@ -94,14 +94,13 @@ class TextSource(Source):
         return {name: self._readings[key] for name, key in keys.items()}
 
     def _revised(self, known: Reading, cells: Cells, kind: str | None) -> Reading:
-        cells = self._reader.cleaned(cells)
         now = self._reader.read(cells, kind if known.kind == "empty" else "number")[0]
         keeps = now.kind == "empty" or (now.kind == known.kind and not now.form)
         return known if keeps else now
 
     def _from_distinct(self, name: str, kind: str | None) -> Reading:
         """For a column that no single batch settles."""
-        parts = [pc.unique(self._reader.cleaned(batch[name])) for batch in self._cells([name])]
+        parts = [pc.unique(batch[name]) for batch in self._cells([name])]
         try:
             return self._reader.read(pa.chunked_array(parts), kind)[0]
         except Doubt as doubt:

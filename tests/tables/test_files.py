@@ -219,6 +219,14 @@ def test_batches_have_the_types_of_the_whole():
         assert pa.Table.from_batches(batches).equals(whole)
 
 
+@pytest.mark.usefixtures("small_batches")
+def test_a_late_blank_row_goes_and_a_partly_empty_one_stays():
+    rows = "".join(f"{n},a\n" for n in range(5000))
+    source = open_source(saved(f"x,s\n{rows},\n,b\n{rows}"))
+    assert source.read(["x"])["x"].to_pylist() == [*range(5000), None, *range(5000)]
+    assert source.count() == 10_001
+
+
 def test_one_column_keeps_its_missing_values():
     assert read('x\n1\n""\n\nNA\n2\n') == {"x": [1, None, None, 2]}
 
