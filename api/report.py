@@ -27,6 +27,7 @@ Plot: TypeAlias = tuple[str, Callable[[], Any]]
 
 _MOST_EFFECTS = 12
 _MOST_CLASSES = 30
+_PIXELS_PER_INCH = 76  # on the page; an image has twice as many, for dense screens
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _INSTALL = 'The plots need matplotlib: pip install "tildefit[plots]"'
 
@@ -82,7 +83,7 @@ def _overview(summary: Summary) -> Iterator[str]:
 def _evaluation(model: GLM | Multinomial, table: Table) -> Iterator[str]:
     if isinstance(model, GLM) and model.link in ("log", "logit") and len(model.coef) <= MOST_ROWS:
         yield f"<h2>{'Relativities' if model.link == 'log' else 'Odds ratios'}</h2>"
-        yield _or_why_not(lambda: _frame(_relativities(model)))
+        yield _or_why_not("The table", lambda: _frame(_relativities(model)))
     yield f"<h2>Performance on the {table.rows:,} rows given</h2>"
     metrics = model.evaluate(table)["value"]  # data that do not suit the model are an error
     yield _table(["", "value"], [[str(name), number(x)] for name, x in metrics.items()])
@@ -112,24 +113,26 @@ def _plots(model: GLM | Multinomial | KMeans, table: Table) -> Iterator[Plot]:
         yield f"Effect of {term}", partial(plots.effect, model, term, table)
 
 
-def _figure(caption: str, draw: Callable[[], Any]) -> str:
+def _figure(name: str, draw: Callable[[], Any]) -> str:
     def image() -> str:
         # As pixels, a user's text cannot be markup, and many points make no larger a page.
-        draw().savefig(png := io.BytesIO(), format="png", dpi=120, metadata={"Software": None})
+        figure, png = draw(), io.BytesIO()
+        figure.savefig(png, format="png", dpi=2 * _PIXELS_PER_INCH, metadata={"Software": None})
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
-        return f'<img alt="{escape(caption)}" src="{source}">'
+        width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
+        return f'<img alt="{escape(name)}" width="{width}" src="{source}">'
 
-    return f"<figure><figcaption>{escape(caption)}</figcaption>{_or_why_not(image)}</figure>"
+    return f"<figure>{_or_why_not(name, image)}</figure>"
 
 
-def _or_why_not(part: Callable[[], str]) -> str:
+def _or_why_not(name: str, part: Callable[[], str]) -> str:
     """A part that does not suit this model gives way to the reason."""
     try:
         return part()
     except Cancelled:
         raise
     except Error as error:
-        return _note(f"Not shown: {error.message}.")
+        return _note(f"{name} cannot be shown: {error.message}.")
 
 
 def _frame(frame: pd.DataFrame) -> str:

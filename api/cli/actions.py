@@ -79,7 +79,7 @@ class _Actions:
                 models[task.name] = model
                 failed = {x.key for x in findings.problems if x.model == task.name}
                 self._wrote(*(path for key, path in task.outputs.items() if key not in failed))
-        results = {}
+        results: dict[str, Any] = {}
         for name, model in models.items():
             self._print("\n" * bool(results) + f"== {name!r} ==")
             results[name] = self._model(model)

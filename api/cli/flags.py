@@ -3,6 +3,7 @@
 import json
 import tomllib
 from collections.abc import Callable, Iterable
+from functools import partial
 from importlib.resources import files
 from typing import Any, TypeVar
 
@@ -24,7 +25,7 @@ _SIMPLE: dict[str, click.ParamType[Any]] = {
 
 
 def flags(options: dict[str, Any], only: Iterable[str] | None = None) -> Callable[[F], F]:
-    """A flag that is not given has the value None."""
+    """A flag that is not given has the value None, or an empty tuple."""
 
     def decorate(command: F) -> F:
         for name in reversed(list(only or options)):
@@ -39,14 +40,13 @@ def _flag(name: str, schema: dict[str, Any]) -> Callable[[F], F]:
     kinds = [kind for kind in schema["type"] if kind != "null"]
     if choices := [choice for choice in schema.get("enum", ()) if choice is not None]:
         text = f"{text} One of {', '.join(choices)}."
+    repeatable = partial(click.option, multiple=True, help=f"{text} Repeatable.")
     if kinds == ["boolean"]:
         return click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=text)
     if kinds == ["object"]:
-        repeated = {"metavar": "NAME=VALUE", "callback": _pairs, "multiple": True}
-        return click.option(flag.removesuffix("s"), name, help=f"{text} Repeatable.", **repeated)
+        return repeatable(flag.removesuffix("s"), name, metavar="NAME=VALUE", callback=_pairs)
     if set(kinds) <= {"array", "string"} and schema.get("items") == {"type": ["string"]}:
-        repeated = {"callback": lambda _context, _flag, values: values or None, "multiple": True}
-        return click.option(flag, name, help=f"{text} Repeatable.", **repeated)
+        return repeatable(flag, name)
     if len(kinds) == 1 and kinds[0] in _SIMPLE:
         return click.option(flag, name, type=_SIMPLE[kinds[0]], help=text)
     return click.option(flag, name, type=_value, metavar="VALUE", help=text)

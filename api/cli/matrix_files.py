@@ -17,9 +17,9 @@ MOST_DENSE_CELLS = 50_000_000
 def parts(matrix: ModelMatrix) -> dict[str, Any]:
     """The compressed rows under SciPy's names, and what goes with them."""
     x = matrix.X
-    every = {"format": "csr", "shape": x.shape, "columns": matrix.columns, "rows": matrix.rows}
+    every: dict[str, Any] = {"format": "csr", "shape": x.shape, "columns": matrix.columns}
     every |= {"indptr": x.indptr, "indices": x.indices, "data": x.data}
-    every |= {"y": matrix.y, "offset": matrix.offset}
+    every |= {"rows": matrix.rows, "y": matrix.y, "offset": matrix.offset}
     return {name: value for name, value in every.items() if value is not None}
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from tildefit.config.outputs import Outputs
 from tildefit.config.problems import Findings
 from tildefit.config.reading import read_config
 from tildefit.config.sources import Sources, located
+from tildefit.formula.checking import problems
 from tildefit.formula.learning import named_constants
 from tildefit.formula.parser import parse_formula
 from tildefit.formula_text import Formula, text_of
@@ -115,10 +117,15 @@ class _Entry:
     own: Collection[str]
     findings: Findings
 
-    def at(self, key: str | None) -> Any:
+    def at(self, key: str | None) -> AbstractContextManager[None]:
+        return self.findings.at(self.name, self._place(key))
+
+    def _note(self, key: str, error: Error) -> None:
+        self.findings.add(self.name, self._place(key), error)
+
+    def _place(self, key: str | None) -> str | None:
         """A fault in a value that came from the defaults is to be mended there."""
-        is_inherited = key in self.values and key not in self.own
-        return self.findings.at(self.name, f"defaults.{key}" if is_inherited else key)
+        return f"defaults.{key}" if key in self.values and key not in self.own else key
 
     def required(self, key: str) -> Any:
         if key not in self.values:
@@ -132,7 +139,9 @@ class _Entry:
         with self.at("formula"):
             text = text_of(self.required("formula"))
             clustering = parse_formula(text, Options(**context).limits).left is None
-            self._check_formula(Formula(text, **context), table)
+            # Without its constants, a formula would seem to lack columns.
+            has_constants = "params" in given or "params" not in self.values
+            self._check_formula(text, context, table if has_constants else None)
         groups = [[key for key in _FAMILY if key in given]]
         groups += [[key] for key in given if key not in _FAMILY]
         sound: dict[str, Any] = {}
@@ -160,13 +169,15 @@ class _Entry:
                 given[key] = _option(key, self.values[key], table)
         return given
 
-    def _check_formula(self, formula: Formula, table: Table | None) -> None:
-        for error in [] if table is None else formula.problems(table):
-            with self.at("formula"):
-                raise error
+    def _check_formula(self, text: str, context: dict[str, Any], table: Table | None) -> None:
+        if table is not None:
+            with suppress(Error):  # one pass for all the columns; a fault is met again below
+                table.load(filter(table.has, Formula(text, **context).columns))
+            for error in problems(text, table, Options(**context)):
+                self._note("formula", error)
+        formula = Formula(text, **context)
         if formula.offsets and formula.response and "family" not in self.values:
-            with self.at("family"):
-                raise OptionError('a formula with an offset needs a family, such as "poisson"')
+            self._note("family", OptionError('an offset needs a family, such as "poisson"'))
 
     def _sound(self, group: dict[str, Any], clustering: bool | None) -> dict[str, Any]:
         with self.at(_blamed(group) or next(iter(group))):
@@ -193,8 +204,7 @@ class _Entry:
             if key in sound and "penalty" not in self.values:
                 faults[key] = f"{key} shapes a penalty, so it needs penalty"
         for key, message in faults.items():
-            with self.at(key):
-                raise OptionError(message)
+            self._note(key, OptionError(message))
 
 
 def limits_of(given: object) -> Limits:

@@ -28,7 +28,7 @@ class Sources:
         self._tables: dict[File, Table] = {}
 
     def table(self, data: Any) -> Table:
-        given = data if isinstance(data, dict) else {"path": data}
+        given: Any = data if isinstance(data, dict) else {"path": data}
         if not is_path(path := given.get("path")):
             raise OptionError("data must be a path, a glob, a list of them, or a table with path")
         patterns: Any = path if isinstance(path, list) else [path]
