@@ -1,72 +1,21 @@
 """R-style formulas to sparse design matrices and fitted models, fast."""
 
-from tildefit.clustering import KComparison, compare_k
-from tildefit.comparison import anova
-from tildefit.config.problems import ConfigError
-from tildefit.config.running import run
-from tildefit.description import describe
-from tildefit.fitting import fit
-from tildefit.formula.design import Design, ModelMatrix
-from tildefit.formula_text import Formula
-from tildefit.glm import GLM
-from tildefit.kmeans import KMeans
-from tildefit.matrices import model_matrix
-from tildefit.multinomial import Multinomial
-from tildefit.paths import CrossValidation, PenaltyPath, cross_validate, fit_path
-from tildefit.runtime.errors import (
-    Cancelled,
-    ConvergenceWarning,
-    DataError,
-    Error,
-    FileError,
-    FitError,
-    FormulaError,
-    LimitError,
-    MissingValueWarning,
-    OptionError,
-    TildefitWarning,
-)
-from tildefit.runtime.limits import Limits
-from tildefit.runtime.progress import Progress, reporting
-from tildefit.saved import load
-from tildefit.scalers import Scaler, scale
-from tildefit.tables.files import File
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "GLM",
-    "Cancelled",
-    "ConfigError",
-    "ConvergenceWarning",
-    "CrossValidation",
-    "DataError",
-    "Design",
-    "Error",
-    "File",
-    "FileError",
-    "FitError",
-    "Formula",
-    "FormulaError",
-    "KComparison",
-    "KMeans",
-    "LimitError",
-    "Limits",
-    "MissingValueWarning",
-    "ModelMatrix",
-    "Multinomial",
-    "OptionError",
-    "PenaltyPath",
-    "Progress",
-    "Scaler",
-    "TildefitWarning",
-    "anova",
-    "compare_k",
-    "cross_validate",
-    "describe",
-    "fit",
-    "fit_path",
-    "load",
-    "model_matrix",
-    "reporting",
-    "run",
-    "scale",
-]
+if TYPE_CHECKING:
+    from tildefit.public import *  # noqa: F403
+else:
+    # The first use of a name loads the library, so that `tildefit --help` does not wait for pandas.
+    def __getattr__(name: str) -> object:
+        if name.isidentifier() and find_spec(f"tildefit.{name}"):
+            return import_module(f"tildefit.{name}")
+        public = import_module("tildefit.public")
+        globals().update({x: getattr(public, x) for x in ("__all__", *public.__all__)})
+        if name not in globals():
+            raise AttributeError(f"module 'tildefit' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

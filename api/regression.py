@@ -107,7 +107,9 @@ class Job:
         if len(classes) > max(20, self.encoded.rows / 2):
             found = f"{len(classes):,} classes in {self.encoded.rows:,} rows"
             raise DataError(f"the response {self._response.label} has {found}, too many to fit")
-        cells = len(classes) * (self.encoded.rows + 4 * self.encoded.width)
+        cells = len(classes) * (
+            self.encoded.batches.rows_held(self.encoded.rows) + 4 * self.encoded.width
+        )
         self.options.limits.check("memory", 24 * cells, f"{len(classes):,} classes would take {{}}")
         return classes
 

@@ -1,6 +1,6 @@
 """A design: what training learned, and the means to apply it to any table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -103,7 +103,11 @@ class Design:
 
 
 def written_out(encoder: Encoder, frames: Blocks[Frame], rows: int) -> ModelMatrix:
+    encoder.limits.check(
+        "memory", 16 * rows * len(encoder.schema.terms), "the matrix would take {}"
+    )
     encoded = encoder.encode(frames, rows, fused=False)
+    encoded = replace(encoded, batches=encoded.batches.gathered())
     batches = encoded.batches.items
     y, offset = ([getattr(batch, name) for batch in batches] for name in ("y", "offset"))
     return ModelMatrix(

@@ -136,8 +136,10 @@ class Encoder:
     def encode(self, frames: Blocks[Frame], rows: int, fused: bool = True) -> Encoded:
         layout = self.layout(rows if fused else None)
         per_row = 8 * len(layout.dense) + sum(12 if x.numbers else 4 for x in layout.coded)
-        self.limits.check("memory", rows * per_row, "the design matrix would take {}")
-        batches = frames.map(partial(encode, self.schema, layout))
+        self.limits.check(
+            "memory", frames.rows_held(rows) * per_row, "the design matrix would take {}"
+        )
+        batches = frames.map(partial(encode, self.schema, layout)).kept()
         weighted, has_offset = self.schema.weights is not None, bool(self.schema.offsets)
         return Encoded(batches, layout.columns, rows, self.schema.intercept, weighted, has_offset)
 

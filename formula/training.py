@@ -101,7 +101,7 @@ def train(
         kinds = [slot.expression(no_rows) for slot in slots]
     computed = (kind for kind, node in zip(kinds, nodes, strict=True) if not isinstance(node, Name))
     width = sum(len(x.suffixes) if isinstance(x, Matrix) and _is_dense(x) else 1 for x in computed)
-    limits.check("memory", 8 * width * table.rows, "the variables would take {}")
+    limits.check("memory", 8 * width * blocks.rows_held(table.rows), "the variables would take {}")
 
     # A logical is a factor among the terms, and a number anywhere else.
     is_factor = [

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self, TypeVar
 
 T = TypeVar("T")
 
+_OURS = "tildefit", "contextlib"  # the second stands between a caller and a decorated function
 _CONTEXT = 60  # characters of a long formula to show on each side of a caret
 
 
@@ -66,6 +67,13 @@ class Error(ValueError):
     def position(self) -> tuple[int, int] | None:
         """The start and the end of the cause in the formula, so that `formula[start:end]` is it."""
         return (self.span.start, self.span.end) if self.span else None
+
+    def moved_down(self, rows: int) -> Self:
+        """This error, found in a piece of a table that has so many rows above it."""
+        if self.row is not None:
+            self.message = self.message.replace(f"row {self.row}", f"row {self.row + rows}")
+            self.row += rows
+        return self
 
     def at(self, span: Span) -> Self:
         """This error, pointing at `span` unless it has a closer place already."""
@@ -138,7 +146,7 @@ def warn(message: str, category: type[TildefitWarning] = TildefitWarning) -> Non
     if _is_quiet.get():
         return
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "tildefit":
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

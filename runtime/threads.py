@@ -6,12 +6,14 @@ Both survive a fork, and both may be used from many threads at once.
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache, lru_cache
 from typing import Any, TypeVar
+
+from tildefit.runtime.options import whole_number
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,15 +28,19 @@ def usable_cpus() -> int:
     return os.cpu_count() or 1
 
 
+def thread_count(asked: object) -> int:
+    return usable_cpus() if asked is None else whole_number("threads", asked, 1)
+
+
 @lru_cache(maxsize=4)
 def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "tildefit", setattr, (_this_thread, "is_worker", True))
 
 
-def map_in_order(function: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
+def map_in_order(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """Yield `function(item)` for each item, working only a little ahead of the consumer."""
     # A worker that waited on its own pool could wait for ever.
-    if threads == 1 or len(items) == 1 or hasattr(_this_thread, "is_worker"):
+    if threads == 1 or hasattr(_this_thread, "is_worker"):
         yield from map(function, items)
         return
     pool = _pool(threads)

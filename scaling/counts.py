@@ -33,6 +33,8 @@ class LevelCounts:
         counts[: len(self.counts)] = self.counts
         counts[moved] += other.counts
         keys = [*self.sort_keys, *compress(other.sort_keys, (moved >= len(self.levels)).tolist())]
+        if isinstance(self.sort_keys, range) and isinstance(other.sort_keys, range):
+            return LevelCounts(list(places), range(len(places)), counts, missing)  # files differ
         return LevelCounts(list(places), keys, counts, missing)
 
     def occurring(self) -> dict[Level, int]:

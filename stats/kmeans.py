@@ -68,7 +68,7 @@ class Cloud:
                 if found.range:  # a constant adds nothing to any distance
                     divisors[column] = scale.learn(names[column], found)[1]
         space = Space.of(encoded, shifts, np.abs(divisors))
-        return Cloud(space, encoded.batches.map(space.points), encoded.rows, made_dense)
+        return Cloud(space, encoded.batches.map(space.points).kept(), encoded.rows, made_dense)
 
     @cached_property
     def spreads(self) -> Floats:

@@ -1,5 +1,6 @@
 """Lloyd's algorithm. Sums change only by the rows that move, and settled rows are skipped."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
@@ -12,7 +13,7 @@ from tildefit.stats.newton import Stopping
 from tildefit.stats.points import Assignment, Points, Space, Tables, Top, assign
 from tildefit.tables.blocks import Blocks
 
-_SETTLED = 0.002  # the share of rows that may still be moving, which is none in a small table
+_MANY = 2_000  # rows; a smaller table is run until no row moves
 
 
 class Clustering(NamedTuple):
@@ -31,26 +32,19 @@ class TooFewPoints(DataError):
 class _State(NamedTuple):
     points: Points
     assignment: Assignment | None = None
-    moved: int = 0
 
 
 @dataclass(frozen=True)
 class _Change:
     sums: Floats
     inertias: Floats
-    moved: int
 
     def merge(self, other: Self) -> "_Change":
-        return _Change(
-            self.sums + other.sums, self.inertias + other.inertias, self.moved + other.moved
-        )
+        return _Change(self.sums + other.sums, self.inertias + other.inertias)
 
 
 def _reassigned(tables: Tables, k: int, drifts: Floats | None, state: _State) -> _State:
-    points, before, _ = state
-    after = assign(points, tables, k, before, drifts)
-    moved = len(points) if before is None else int(np.count_nonzero(after.labels != before.labels))
-    return _State(points, after, moved)
+    return _State(state.points, assign(state.points, tables, k, state.assignment, drifts))
 
 
 def _change(measured: bool, state: _State) -> _Change:
@@ -59,36 +53,43 @@ def _change(measured: bool, state: _State) -> _Change:
     inertias = (
         np.bincount(labels, state.points.weights * nearest, len(sums)) if measured else np.zeros(1)
     )
-    return _Change(sums, inertias.astype(np.float64), state.moved)
+    return _Change(sums, inertias.astype(np.float64))
 
 
 def lloyd(space: Space, points: Blocks[Points], centers: Floats, stopping: Stopping) -> Clustering:
-    """Stops when no row moves, or few do and a step takes less than `tol` of the inertia."""
-    k, states = len(centers), points.map(_State)
+    """Stops when no center moves or, in a large table, a step takes under `tol` of the inertia."""
+    k, iteration, is_last, converged, squares = len(centers), 0, False, False, math.nan
     drifts: Floats | None = None
-    sums, inertia, iteration, converged, is_last = np.zeros(()), 0.0, 0, False, False
+    states = None
     while True:
+        if states is None or points.is_lazy:  # a lazy engine would redo every earlier step
+            states, sums, drifts = points.map(_State), np.zeros(()), None
         states = states.map(partial(_reassigned, space.tables(centers), k, drifts))
         change = states.reduce(partial(_change, drifts is None))
         sums = sums + change.sums
         weights, counts = sums[:, -2], sums[:, -1]
-        if drifts is None:
-            inertia = float(change.inertias.sum())
         if not counts.all():
-            centers, drifts = _refilled(space, states, centers, counts == 0), None
             # Afresh, since a far point would leave its rounding in the sums that it is taken from.
-            states, sums = points.map(_State), np.zeros(())
+            centers, states = _refilled(space, points, centers, counts == 0), None
             continue
-        if is_last:
+        means = space.from_z(sums[:, :-2]) / weights[:, None]
+        moves = np.einsum("ij,ij->i", means - centers, means - centers)
+        fall, between = float(weights @ moves), float(weights @ np.einsum("ij,ij->i", means, means))
+        if is_last or (not fall and drifts is None):
             return Clustering(
-                centers, counts, weights, change.inertias, iteration, converged or not change.moved
+                centers,
+                counts,
+                weights,
+                change.inertias,
+                iteration + (not is_last),
+                converged or not fall,
             )
-        iteration += 1
-        previous, centers = centers, space.from_z(sums[:, :-2]) / weights[:, None]
-        moves = np.einsum("ij,ij->i", centers - previous, centers - previous)
-        inertia -= (fall := float(weights @ moves))
-        is_settled = change.moved <= _SETTLED * counts.sum() and fall <= stopping.tol * inertia
-        converged = is_settled or (not change.moved and drifts is not None)
+        if not iteration:  # the sum of squares about zero, from which any later inertia follows
+            squares = float(change.inertias.sum()) - fall + between
+        centers, iteration = means, iteration + 1
+        converged = not fall or (
+            counts.sum() >= _MANY and fall <= stopping.tol * (squares - between)
+        )
         is_last = converged or iteration == stopping.max_iter
         drifts = None if is_last else _drifts(np.sqrt(moves))
 
@@ -99,18 +100,16 @@ def _drifts(moves: Floats) -> Floats:
     return moves + np.where(moves == first, second, first)
 
 
-def _farthest(tables: Tables, k: int, count: int, state: _State) -> Top:
-    nearest = assign(state.points, tables, k).nearest
-    beyond_rounding = (
-        nearest - 1e-12 * state.points.norms - 1e-28 * (state.points.dense**2).sum(axis=1)
-    )
-    return Top.of(count, state.points, beyond_rounding, nearest)
+def _farthest(tables: Tables, k: int, count: int, points: Points) -> Top:
+    nearest = assign(points, tables, k).nearest
+    beyond_rounding = nearest - 1e-12 * points.norms - 1e-28 * (points.dense**2).sum(axis=1)
+    return Top.of(count, points, beyond_rounding, nearest)
 
 
-def _refilled(space: Space, states: Blocks[_State], centers: Floats, empty: np.ndarray) -> Floats:
+def _refilled(space: Space, points: Blocks[Points], centers: Floats, empty: np.ndarray) -> Floats:
     """Move the centers that have no rows to the points that are worst served."""
     k, places = len(centers), np.flatnonzero(empty)
-    top = states.reduce(partial(_farthest, space.tables(centers), k, len(places)))
+    top = points.reduce(partial(_farthest, space.tables(centers), k, len(places)))
     if not (rows := np.flatnonzero(top.priorities > 0).tolist()):
         raise TooFewPoints(
             f"the data have {counted(k - len(places), 'distinct point')}, too few for k={k:,}"

@@ -1,6 +1,5 @@
 """Checking a response and its weights against a family, and summing what a fit needs of them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -30,6 +29,10 @@ class _Offence:
     def merge(self, other: Self) -> Self:
         return other if self.row is None else self
 
+    def refuse(self, rule: str) -> None:
+        if self.row is not None:
+            raise DataError(f"{rule}, but row {self.row} (from 0) has {self.value:g}", row=self.row)
+
 
 def _first_offence(values: Floats, offends: np.ndarray, batch: Batch) -> _Offence:
     if not offends.any():
@@ -51,31 +54,48 @@ def _unsupported(family: Family, batch: Batch) -> _Offence:
     return _first_offence(y, y < 0 if y.ndim == 2 else family.support.excludes(y), batch)
 
 
-def _refuse(encoded: Encoded, find: Callable[[Batch], _Offence], rule: str) -> None:
-    if (offence := encoded.batches.reduce(find)).row is not None:
-        raise DataError(
-            f"{rule}, but row {offence.row} (from 0) has {offence.value:g}", row=offence.row
+@dataclass(frozen=True)
+class _Survey:
+    """One pass over the weights and the response."""
+
+    negative_weight: _Offence
+    unsupported: _Offence
+    sums: Sums
+    """The rows of positive weight, and then whatever the family needs."""
+
+    @classmethod
+    def of(cls, family: Family | None, batch: Batch) -> Self:
+        negative, used = _negative_weight(batch), _positive(batch)
+        if family is None:
+            return cls(negative, _Offence(), Sums(np.array([used.z.rows])))
+        return cls(negative, _unsupported(family, used), _sums(family, used))
+
+    def merge(self, other: Self) -> "_Survey":
+        return _Survey(
+            self.negative_weight.merge(other.negative_weight),
+            self.unsupported.merge(other.unsupported),
+            self.sums.merge(other.sums),
         )
+
+    def usable(self, encoded: Encoded) -> Encoded:
+        self.negative_weight.refuse("a weight cannot be negative")
+        if not (rows := int(self.sums.totals[0])):
+            raise DataError("every row has a weight of 0")
+        if rows == encoded.rows:
+            return encoded
+        return replace(encoded, batches=encoded.batches.map(_positive), rows=rows)
 
 
 def with_positive_weights(encoded: Encoded) -> Encoded:
     """Without the rows of weight 0, whose values, however wild, must not matter."""
     if not encoded.weighted:
         return encoded
-    _refuse(encoded, _negative_weight, "a weight cannot be negative")
-    batches = encoded.batches.map(_positive)
-    if not (rows := int(batches.reduce(_count).totals)):
-        raise DataError("every row has a weight of 0")
-    return replace(encoded, batches=batches, rows=rows)
+    return encoded.batches.reduce(partial(_Survey.of, None)).usable(encoded)
 
 
 def _positive(batch: Batch) -> Batch:
     weights = batch.weights
     return batch if weights is None or weights.all() else batch.take(np.flatnonzero(weights))
-
-
-def _count(batch: Batch) -> Sums:
-    return Sums(np.asarray(batch.z.rows))
 
 
 def _zeros_and_ones(batch: Batch) -> Sums:
@@ -99,19 +119,15 @@ def prepared(
             f"the response {label} has {columns} columns; only the binomial families take more"
             " than one, as cbind(successes, failures)"
         )
-    encoded = with_positive_weights(encoded)
+    survey = encoded.batches.reduce(partial(_Survey.of, family))
     allowed = family.support.described if columns == 1 else "0 or more"
-    _refuse(
-        encoded,
-        partial(_unsupported, family),
-        f"for the {name or family.name} family, {label} must be {allowed}",
-    )
-    rows, weight, total, constant, fractional = encoded.batches.reduce(
-        partial(_sums, family)
-    ).totals
+    survey.unsupported.refuse(f"for the {name or family.name} family, {label} must be {allowed}")
     if columns == 2:
-        shares = encoded.batches.map(as_shares)
-        encoded = with_positive_weights(replace(encoded, batches=shares, weighted=True))
+        encoded = replace(encoded, batches=encoded.batches.map(as_shares), weighted=True)
+    encoded, (rows, weight, total, constant, fractional) = (
+        survey.usable(encoded),
+        survey.sums.totals,
+    )
     if family.canonical_link == family.link.name == "log":
         encoded = replace(encoded, batches=encoded.batches.map(_with_logarithm))
     totals = Totals(float(rows), float(weight), float(constant))

@@ -1,6 +1,5 @@
 """Starting coefficients from a sample, which spares a large fit its first few passes."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,8 +8,10 @@ from tildefit.matrix.batch import Batch, Encoded
 from tildefit.runtime.arrays import Floats
 from tildefit.stats.normal_equations import products
 from tildefit.stats.working import Scalar
+from tildefit.tables.blocks import Blocks
 
 _ONE_IN = 11  # a prime, so as not to keep step with weeks, months or hours
+_MOST_ROWS = 2**20
 _RUN = 8  # rows that share a cache line
 _STEPS = 6
 _PRIOR_PRECISION = 2.0  # keeps a level that is rare in the sample from running off
@@ -20,16 +21,18 @@ def from_a_sample(encoded: Encoded, likelihood: Scalar) -> Floats | None:
     """None if the data are too few for it to pay, or the sample is of no use."""
     from scipy.linalg import lapack
 
-    rows, family = encoded.rows // _ONE_IN, likelihood.family
+    one_in, family = max(_ONE_IN, encoded.rows // _MOST_ROWS | 1), likelihood.family
+    rows = encoded.rows // one_in
     if rows < max(5_000, 30 * encoded.width) or not family.link.is_positive:
         return None
-    sample, columns = replace(encoded, batches=encoded.batches.map(_sampled)), encoded.columns
+    pieces = list(encoded.batches.each(partial(_sampled, one_in)))
+    sample, columns = Blocks(pieces, encoded.batches.threads), encoded.columns
     is_level = encoded.level_columns()
 
     coefficients, best = np.zeros(encoded.width), np.inf
     weigh = likelihood.starts()[0]
     for iteration in range(_STEPS + 1):
-        found = sample.batches.reduce(partial(products, weigh, (), True))
+        found = sample.reduce(partial(products, weigh, (), True))
         if not found.loss.deviance <= best * 1.01:
             return None
         assert found.gram
@@ -50,6 +53,6 @@ def from_a_sample(encoded: Encoded, likelihood: Scalar) -> Floats | None:
     return coefficients
 
 
-def _sampled(batch: Batch) -> Batch:
-    starts = np.arange(0, batch.z.rows - _RUN + 1, _RUN * _ONE_IN)
+def _sampled(one_in: int, batch: Batch) -> Batch:
+    starts = np.arange(0, batch.z.rows - _RUN + 1, _RUN * one_in)
     return batch.take(np.add.outer(starts, np.arange(_RUN)).ravel())

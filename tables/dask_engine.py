@@ -1,0 +1,147 @@
+"""Dask DataFrames, on whichever scheduler is in use.
+
+Blocks are persisted, so they stay on the workers, and one that is lost is made again from its rows.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import dask
+import pandas as pd
+
+from tildefit.runtime.threads import serial_blas
+from tildefit.tables.blocks import Blocks, Statistic, quietly
+from tildefit.tables.files import Kinds
+from tildefit.tables.partitions import (
+    FAN_IN,
+    Cluster,
+    Read,
+    Transform,
+    mapped,
+    merged,
+    read_partition,
+    received,
+    summarised,
+)
+
+T = TypeVar("T")
+U = TypeVar("U")
+S = TypeVar("S", bound=Statistic)
+
+_dask: Any = dask
+
+
+class _Opaque:
+    """Dask would look inside a list, a tuple or a dataclass, and could rebuild it wrongly."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _call(function: _Opaque, *arguments: Any) -> _Opaque:
+    return _Opaque(function.value(*(x.value if isinstance(x, _Opaque) else x for x in arguments)))
+
+
+def _tasks(function: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> list[Any]:
+    shared = _dask.delayed(_Opaque(function), traverse=False)  # sent once, not with each task
+    return [_dask.delayed(_call)(shared, *own) for own in arguments]
+
+
+def _results(tasks: Sequence[Any]) -> list[Any]:
+    return [result.value for result in _dask.compute(*tasks)]
+
+
+@dataclass(frozen=True)
+class DaskBlocks(Blocks[T]):
+    """Here `items` are the partitions, each a delayed list of blocks."""
+
+    items: Sequence[Any]
+    blank: Any = None
+
+    is_resident = False
+
+    def each(self, function: Callable[[T], U]) -> Iterator[U]:
+        return received(_results(self._applied(partial(mapped, function))))
+
+    def first(self, function: Callable[[T], U]) -> U:
+        return quietly(function, self.blank)
+
+    def map(self, function: Callable[[T], U]) -> Blocks[U]:
+        kept = _dask.persist(*self._applied(partial(mapped, function)))
+        return DaskBlocks(kept, self.threads, self.first(function))
+
+    def reduce(self, function: Callable[[T], S]) -> S:
+        tasks = self._applied(partial(summarised, function))
+        while len(tasks) > FAN_IN:
+            tasks = _tasks(merged, [tasks[i : i + FAN_IN] for i in range(0, len(tasks), FAN_IN)])
+        statistics: Blocks[S] = Blocks(list(received(_results(tasks))))
+        return statistics.reduce(lambda statistic: statistic)
+
+    def _applied(self, function: Callable[[Any], Any]) -> list[Any]:
+        return _tasks(function, [[partition] for partition in self.items])
+
+
+class DaskTable(Cluster):
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.names = frame, [str(label) for label in frame.columns]
+        self._labels = dict(zip(self.names, frame.columns, strict=True))
+
+    def _select(self, names: Sequence[str]) -> Any:
+        """Categories that Dask does not know may differ by partition, and so are only values."""
+        frame = self.frame[[self._labels[name] for name in names]]
+        unknown = {
+            label: kind.categories.dtype
+            for label, kind in frame.dtypes.items()
+            if isinstance(kind, pd.CategoricalDtype) and not frame[label].cat.known
+        }
+        return frame.astype(unknown) if unknown else frame
+
+    def sample(self, names: Sequence[str], kinds: Kinds) -> Any:
+        return self._select(names)._meta_nonempty
+
+    def blocks(
+        self, names: Sequence[str], kinds: Kinds, read: Read[T], blank: T, threads: int
+    ) -> tuple[Blocks[T], int]:
+        # Persisted first, so that the rows which are counted are the rows which are read.
+        partitions = _dask.persist(*self._select(names).to_delayed())
+        sizes = _results(_tasks(len, [[partition] for partition in partitions]))
+        pairs = list(zip(partitions, accumulate(sizes, initial=0), strict=False))
+        kept = _dask.persist(*_tasks(partial(read_partition, read), pairs))
+        return DaskBlocks(kept, threads, blank), sum(sizes)
+
+    def collect(self, name: str) -> Any:
+        return self._select([name]).compute().iloc[:, 0]
+
+    def count(self) -> int:
+        return len(self.frame)
+
+    def transformed(
+        self, function: Transform, names: Sequence[str], example: pd.DataFrame, replace: bool
+    ) -> Any:
+        apply = _Applied(function, replace)
+        frame = self.frame if replace else self._select(names)
+        return frame.map_partitions(apply, meta=apply.placed(frame._meta, example))
+
+
+class _Applied:
+    def __init__(self, function: Transform, replace: bool) -> None:
+        self.function, self.replace = function, replace
+
+    def __call__(self, partition: pd.DataFrame) -> Any:
+        with serial_blas():
+            return self.placed(partition, self.function(partition))
+
+    def placed(self, partition: pd.DataFrame, results: pd.DataFrame) -> Any:
+        results = results.set_axis(partition.index)
+        if not self.replace:
+            return results.iloc[:, 0] if results.shape[1] == 1 else results
+        labels, placed = (
+            {str(label): label for label in partition.columns},
+            partition.copy(deep=False),
+        )
+        for name in results.columns:
+            placed[labels.get(name, name)] = results[name]
+        return placed
