@@ -69,3 +69,10 @@ def test_the_library_loads_no_optional_weight():
     code = "import sys, tildefit; tildefit.run; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"click", "ruamel.yaml", "duckdb", "matplotlib", "numba"} & set(loaded)
+
+
+def test_help_does_not_wait_for_the_library():
+    code = "import sys, tildefit.cli.main as cli; cli.main(['fit', '-h']); print(*sys.modules)"
+    words = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "--family" in words
+    assert not {"numpy", "pandas"} & set(words)
