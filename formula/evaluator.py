@@ -94,6 +94,7 @@ def setting(node: Node, parameter: Parameter, owner: str) -> Any:
 
 def folded(node: Node, functions: Functions) -> Node:
     """The expression with each constant part replaced by its value."""
+    checkpoint()
     if not node.children and not isinstance(node, Call):
         return node
     node = node.with_children([folded(child, functions) for child in node.children])
@@ -127,6 +128,7 @@ class _Compiler:
         self.vectors = vectors  # they may meet each other, but never a column
 
     def closure(self, node: Node) -> Closure:
+        checkpoint()
         match node:
             case Name(name=name):
                 return lambda rows: rows.columns[name]

@@ -39,6 +39,7 @@ from tildefit.formula.syntax import (
     is_identifier,
 )
 from tildefit.runtime.errors import Error, FormulaError, OptionError
+from tildefit.runtime.progress import checkpoint
 from tildefit.runtime.randomness import random_key
 from tildefit.tables.plans import Plan, together
 from tildefit.tables.table import Rows
@@ -92,6 +93,7 @@ def _scalar(name: str, value: Any) -> Scalar:
 
 def resolved(node: Node, constants: Mapping[str, Constant], functions: Functions) -> Node:
     """The expression with only columns left as names."""
+    checkpoint()
     words: set[int] = set()
     match node:
         case Name(name=name) if name in constants:
@@ -134,6 +136,7 @@ class Learner:
 
     def learn(self, node: Node, typed: Node) -> Plan[Node]:
         """`typed` is the same expression before it was resolved."""
+        checkpoint()
         if node.children:
             pairs = zip(node.children, typed.children, strict=True)
             node = node.with_children((yield from together(self.learn(*pair) for pair in pairs)))

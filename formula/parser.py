@@ -22,10 +22,12 @@ from tildefit.formula.syntax import (
 )
 from tildefit.runtime.errors import FormulaError, Span
 from tildefit.runtime.limits import Limits
+from tildefit.runtime.progress import checkpoint
 
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r"} | {c: c for c in "\\'\"`"}
 _SYNONYMS = {"**": "^"}
+_WATCHED = ("NAME", "QUOTED_NAME", "NUMBER", "STRING", "OPEN", "CLOSE")
 _HINTS = {
     "=": "write '==' to compare",
     "~": "a formula has only one",
@@ -54,7 +56,13 @@ def parse_expression(text: str, limits: Limits) -> Node:
 @cache
 def _lark() -> Lark:
     grammar = (files("tildefit.grammars") / "formula.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", start=["formula", "expression"])
+    starts, watch = ["formula", "expression"], dict.fromkeys(_WATCHED, _watched)
+    return Lark(grammar, parser="lalr", lexer="basic", start=starts, lexer_callbacks=watch)
+
+
+def _watched(token: Token) -> Token:
+    checkpoint()
+    return token
 
 
 def _parse(text: str, start: str, limits: Limits) -> Any:
@@ -76,6 +84,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
 
     def _call_userfunc(self, tree: Any, new_children: Any = None) -> Any:
         # Lark's own version would wrap our errors in its own.
+        checkpoint()
         build: Callable[..., Any] = getattr(self, tree.data)
         node = build(*new_children)
         if isinstance(node, Node):

@@ -16,9 +16,11 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
+from tildefit.formula.functions.vectors import generated_bytes
 from tildefit.formula.syntax import Call, Chain, Dot, Group, Literal, Name, Node, Prefix, ungrouped
 from tildefit.runtime.errors import FormulaError, LimitError, Span
 from tildefit.runtime.limits import Limits
+from tildefit.runtime.progress import checkpoint
 
 _PRODUCTS_PER_TERM = 100  # work allowed for each term of the limit, since most products repeat
 
@@ -48,6 +50,7 @@ def expand(response: Node | None, right: Node, dot: Sequence[str] | None, limits
     algebra = _Algebra(dot, limits)
     own = algebra.variable(response) if response else {}
     terms = algebra.terms(right, adding=True)
+    limits.check("memory", generated_bytes(algebra.nodes), "the sequences and breaks could take {}")
     if response and own.keys() & terms:
         algebra.remarks.append(f"the response {response.label} is also a term, and was dropped")
     offsets = [term for term in terms if term & algebra.offsets]
@@ -203,6 +206,7 @@ class _Algebra:
         self.limits.check("terms", len(terms), "this expands to at least {} terms", span)
 
     def _spend(self, products: int, span: Span) -> None:
+        checkpoint()
         self._work += products * (1 + len(self.nodes) // 256)  # long integers are slower
         if self._work > max(_PRODUCTS_PER_TERM * self.limits.terms, 10_000):
             raise LimitError(

@@ -24,12 +24,15 @@ from tildefit.formula.functions.kinds import (
 from tildefit.formula.functions.signature import Excuse, Function, Site
 from tildefit.formula.syntax import Node, Scalar
 from tildefit.runtime.arrays import Floats, Ints, Mask
-from tildefit.runtime.errors import DataError, FormulaError, listing
+from tildefit.runtime.errors import DataError, FormulaError, LimitError, listing
+from tildefit.runtime.progress import checkpoint
 from tildefit.scaling.counts import LevelCounts
 from tildefit.tables.columns import Column, Factor, Level, Times, is_missing
 from tildefit.tables.levels import LevelIndex, as_factor, as_texts, relabel, spell
 from tildefit.tables.plans import Plan, ask, through
 from tildefit.tables.roles import Role
+
+_MOST_CHARACTERS = 2**25  # in the names of one block's combinations
 
 
 def _occurring(site: Site) -> Plan[dict[Level, int]]:
@@ -151,11 +154,14 @@ def _interaction(*factors: Levels, sep: Text = ".", drop: Flag = True) -> Factor
     codes, names = first.codes, as_texts(first.levels)
     ranks: list[Any] = [(key,) for key in first.sort_keys()]
     for other in others:
+        checkpoint()
         width, more, keys = len(other.levels), as_texts(other.levels), other.sort_keys()
         joint = np.where((codes < 0) | (other.codes < 0), -1, np.int64(width) * codes + other.codes)
         flat, found = pd.factorize(np.append(-1, joint))  # so that missing comes first
         codes = (flat[1:] - 1).reshape(joint.shape)
         pairs = [divmod(code, width) for code in found[1:].tolist()]
+        if sum(len(names[a]) + len(sep) + len(more[b]) for a, b in pairs) > _MOST_CHARACTERS:
+            raise LimitError("the names of these combinations are too long")
         names = [names[a] + sep + more[b] for a, b in pairs]
         ranks = [(keys[b], *ranks[a]) for a, b in pairs]
     if len(set(names)) < len(names):

@@ -1,6 +1,7 @@
 """Short vectors of constants, for knots, breaks, levels and `%in%`."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated
 
@@ -8,11 +9,23 @@ import numpy as np
 
 from tildefit.formula.functions.kinds import Number, Values, whole
 from tildefit.formula.functions.signature import Function, parameters_of
-from tildefit.formula.syntax import Scalar
+from tildefit.formula.syntax import Call, Chain, Node, Scalar
 from tildefit.runtime.errors import FormulaError, LimitError
 
 LONGEST = 2_000  # of a vector that is generated, so that short text cannot ask for much work
 _LONGEST_JOINED = 2_000_000  # room for the levels that training writes in
+_BYTES_PER_CONSTANT = 256  # as an object, as text, and in the name of an interval
+
+
+def generated_bytes(nodes: Iterable[Node]) -> int:
+    """The most that the vectors which these expressions generate can take."""
+    generators = sum(
+        (isinstance(part, Call) and part.function in ("seq", "cut", "bands"))
+        or (isinstance(part, Chain) and ":" in part.operators)
+        for node in nodes
+        for part in node.walk()
+    )
+    return generators * LONGEST * _BYTES_PER_CONSTANT
 
 
 def combine(*values: Values) -> tuple[Scalar, ...]:
