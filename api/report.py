@@ -84,7 +84,7 @@ def _evaluation(model: GLM | Multinomial, table: Table) -> Iterator[str]:
     if isinstance(model, GLM) and model.link in ("log", "logit") and len(model.coef) <= MOST_ROWS:
         yield f"<h2>{'Relativities' if model.link == 'log' else 'Odds ratios'}</h2>"
         yield _or_why_not("The table", lambda: _frame(_relativities(model)))
-    yield f"<h2>Performance on the {table.rows:,} rows given</h2>"
+    yield "<h2>Performance on the rows that could be scored</h2>"
     metrics = model.evaluate(table)["value"]  # data that do not suit the model are an error
     yield _table(["", "value"], [[str(name), number(x)] for name, x in metrics.items()])
     if "accuracy" in metrics and len(model._classes) <= _MOST_CLASSES:
@@ -94,7 +94,7 @@ def _evaluation(model: GLM | Multinomial, table: Table) -> Iterator[str]:
 
 def _relativities(model: GLM) -> pd.DataFrame:
     table = model.relativities().dropna(axis=1, how="all").drop(columns=["term", "level"])
-    return table.rename(columns={"lower": "lower 95%", "upper": "upper 95%"})
+    return table.rename(columns={"relativity": "ratio", "lower": "lower 95%", "upper": "upper 95%"})
 
 
 def _plots(model: GLM | Multinomial | KMeans, table: Table) -> Iterator[Plot]:
