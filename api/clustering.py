@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,6 +11,8 @@ import pandas as pd
 
 from tildefit.formula.design import Design
 from tildefit.formula.encoder import Encoder
+from tildefit.formula.evaluator import columns_of
+from tildefit.formula.frames import evaluate
 from tildefit.formula.functions.kinds import numbers
 from tildefit.formula.parser import parse_formula
 from tildefit.formula.schema import Schema
@@ -27,7 +30,6 @@ from tildefit.runtime.errors import (
     counted,
     listing,
     warn,
-    without_warnings,
 )
 from tildefit.runtime.options import whole_number
 from tildefit.runtime.progress import stage
@@ -35,8 +37,11 @@ from tildefit.runtime.threads import serial_blas
 from tildefit.scaling.methods import method_named
 from tildefit.stats.kmeans import Cloud
 from tildefit.stats.newton import Stopping
+from tildefit.stats.points import Space, assign
+from tildefit.tables.blocks import Blocks, Sums
 from tildefit.tables.decoding import decode
-from tildefit.tables.table import Table
+from tildefit.tables.opening import open_table
+from tildefit.tables.table import Rows, Table
 
 _STOPPING = Stopping(tol=1e-6, max_iter=300)
 _STARTS = 10
@@ -101,7 +106,7 @@ def compare_k(
     if chosen.init is not None:
         raise OptionError("init= suits only one k")
     with chosen.watched(), stage("fitting"), serial_blas(), np.errstate(all="ignore"):
-        models, cloud = fit_kmeans(text, Table(data), chosen, ks)
+        models, cloud = fit_kmeans(text, open_table(data), chosen, ks)
         silhouettes = cloud.silhouettes([model._solution for model in models], chosen.seed)
     return KComparison(dict(zip(ks, models, strict=True)), silhouettes)
 
@@ -201,16 +206,26 @@ def _input_means(model: KMeans, table: Table) -> dict[str, Floats]:
     numeric = (name for name in model.design.inputs if schema.roles[name].kind == "number")
     if not (names := [name for name in numeric if quote_name(name) not in plain]):
         return {}
-    with without_warnings():
-        labels = model.predict(table, unseen="nan").to_numpy(np.intp, na_value=model.k)
+    encoder = model._encoder
+    needed = columns_of([slot.expression.node for slot in encoder.slots])
+    blocks = table.blocks({name: schema.roles[name] for name in needed}, model._options.threads)
+    totals, sizes = blocks.reduce(partial(_input_sums, model, names)).totals
+    return dict(zip(names, totals / np.where(sizes > 0, sizes, np.nan), strict=True))
 
-    weights = _whole(table, model._options.weights) if schema.weights else np.ones(table.rows)
-    means = {}
-    for name in names:
-        known = np.isfinite(values := _whole(table, name)) & np.isfinite(weights)
-        totals, sizes = (
-            np.bincount(labels[known], x, model.k)[: model.k]
-            for x in (weights[known] * values[known], weights[known])
-        )
-        means[name] = totals / np.where(sizes > 0, sizes, np.nan)
-    return means
+
+def _input_sums(model: KMeans, names: Sequence[str], rows: Rows) -> Sums:
+    """For each input and each cluster: the weighted sum of the values, and of their weights."""
+    encoder, solution = model._encoder, model._solution
+    frame = evaluate(
+        encoder.slots, [x.levels is not None for x in encoder.schema.slots.flat()], rows
+    )
+    encoded = encoder.encode(Blocks([frame]), rows.count).with_dense(solution.made_dense)
+    space, (batch,) = Space.of(encoded, solution.shifts, solution.divisors), encoded.batches.items
+    labels = assign(space.points(batch), space.tables(solution.centers), model.k).labels
+    sums = np.empty((2, len(names), model.k))
+    for number, name in enumerate(names):
+        values = numbers(rows.columns[name])[batch.all_positions() - rows.start]
+        is_known = np.isfinite(values)
+        for own, x in zip(sums[:, number], (np.where(is_known, values, 0), is_known), strict=True):
+            own[:] = np.bincount(labels, batch.weighted(x), model.k)
+    return Sums(sums)

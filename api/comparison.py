@@ -29,7 +29,7 @@ from tildefit.stats.newton import Stopping
 from tildefit.stats.significance import deviance_test, freedom_of, rank_of
 from tildefit.stats.submodels import without_columns
 from tildefit.tables.levels import spell
-from tildefit.tables.table import Table
+from tildefit.tables.opening import open_table
 
 
 def anova(*models: Any) -> pd.DataFrame:
@@ -72,7 +72,7 @@ def anova(*models: Any) -> pd.DataFrame:
 
 def drop1(model: Model, solution: Fit, aic: float, data: Any, weights: Any) -> pd.DataFrame:
     _require_rank(solution, model.formula)
-    encoded = training_rows(model, solution, Table(data), weights)
+    encoded = training_rows(model, solution, open_table(data), weights)
     terms = list(_droppable(model._schema))
     ranks, deviances = np.array(
         [

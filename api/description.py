@@ -14,7 +14,8 @@ from tildefit.scaling.moments import Moments
 from tildefit.tables.blocks import Several
 from tildefit.tables.columns import Column, Factor, Integers, Logical, Matrix, Times, is_missing
 from tildefit.tables.levels import as_factor
-from tildefit.tables.table import Rows, Table
+from tildefit.tables.opening import open_table
+from tildefit.tables.table import Rows
 
 _TYPES = {Integers: "integer", Logical: "logical", Times: "time", Matrix: "matrix"}
 _COUNTS = ["count", "missing", "non_zeros", "levels"]
@@ -81,7 +82,8 @@ def describe(data: Any, *, threads: int | None = None) -> pd.DataFrame:
 
     A column that no formula could use, such as one of lists, has the type `"other"`.
     """
-    table = Table(data)
+    table = open_table(data)
+    table.load(table.names)
     roles = {name: table.role(name) for name in table.names if table.is_readable(name)}
     kinds, profiles = table.no_rows(roles).columns, table.blocks(roles, threads).reduce(_profiles)
     found = {

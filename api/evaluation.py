@@ -16,7 +16,7 @@ from tildefit.stats.held_out import held_out_deviances
 from tildefit.stats.metrics import Confusion, Ranking, class_confusion, mean_errors
 from tildefit.stats.multinomial import MultinomialSolution
 from tildefit.stats.residuals import RESIDUALS, residuals_of
-from tildefit.tables.table import Table
+from tildefit.tables.opening import open_table
 
 _MOST_BINS = 10_000
 
@@ -24,7 +24,7 @@ _MOST_BINS = 10_000
 def residuals(
     model: Model, solution: Solution, data: Any, kind: str, weights: Any, unseen: str | None
 ) -> "pd.Series[float]":
-    residual, table = choose("kind of residual", kind, RESIDUALS), Table(data)
+    residual, table = choose("kind of residual", kind, RESIDUALS), open_table(data)
     encoded = model._encode_observed(table, weights, unseen)
     if encoded.rows:
         checked(encoded, solution)

@@ -14,6 +14,7 @@ from tildefit.runtime.errors import FormulaError, OptionError
 from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
 from tildefit.runtime.options import refuse_unknown
 from tildefit.runtime.progress import Callback, stage
+from tildefit.tables.opening import open_table
 from tildefit.tables.table import Table
 
 
@@ -74,7 +75,7 @@ def fit(
         progress: called with a `Progress` after each block of rows. False cancels the fit.
     """
     given = {name: value for name, value in locals().items() if name not in ("formula", "data")}
-    return fit_with(text_of(formula), Table(data), Options.of("fit", formula, given))
+    return fit_with(text_of(formula), open_table(data), Options.of("fit", formula, given))
 
 
 def fit_with(text: str, table: Table, options: Options) -> Any:

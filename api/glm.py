@@ -1,7 +1,7 @@
 """A fitted generalised linear model."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -13,6 +13,7 @@ from tildefit import comparison, evaluation, inference
 from tildefit.display import Summary
 from tildefit.matrix.batch import Batch
 from tildefit.model import Model, index_of, scored, warn_if_not_estimable, without_infinities
+from tildefit.piecewise import Out, is_piecewise
 from tildefit.relativities import relativities
 from tildefit.runtime.arrays import Floats, Mask
 from tildefit.runtime.errors import choose, counted
@@ -21,7 +22,7 @@ from tildefit.stats.families import NegativeBinomial
 from tildefit.stats.glm import Solution
 from tildefit.stats.links import LINKS, Link
 from tildefit.summary import summarise_glm
-from tildefit.tables.table import Table
+from tildefit.tables.opening import open_table
 from tildefit.troubles import overdispersion
 
 
@@ -132,13 +133,20 @@ class GLM(Model):
         scale: str = "response",
         unseen: str | None = None,
         threads: int | None = None,
-    ) -> "pd.Series[float]":
+        out: Out = None,
+        keep: Sequence[str] = (),
+    ) -> Any:
         """One value for each row, on the `"response"` or the `"link"` scale, offset included.
 
         A row with a missing value gets NaN. A level that training did not see is an error, unless
-        `unseen` is `"nan"` or `"baseline"`.
+        `unseen` is `"nan"` or `"baseline"`. With `out`, the results are written to that file as
+        they come, beside the columns in `keep`. On Spark or Dask they stay there.
         """
-        solution, table = self._solution, Table(data)
+        solution, table = self._solution, open_table(data)
+        if is_piecewise(table, out):
+            return self._piecewise(
+                self.predict, table, out, keep, scale=scale, unseen=unseen, threads=threads
+            )
         link = choose("scale", scale, {"response": solution.family.link, "link": LINKS["identity"]})
         encoded = self._encode(table, unseen, threads)
         values = scored(

@@ -34,6 +34,7 @@ from tildefit.stats.significance import freedom_of, wald_interval, wald_test
 from tildefit.stats.variances import predictor_and_variance, solved_variances
 from tildefit.tables.decoding import decode
 from tildefit.tables.levels import as_factor
+from tildefit.tables.opening import open_table
 from tildefit.tables.table import Table
 
 _MOST_WAYS = 4  # of clustering; each doubles the work
@@ -111,7 +112,7 @@ def sandwich_of(
         raise OptionError("robust= and cluster= need the data that the model was fitted to")
     cells = bread.size * len(bread.root)
     model._options.limits.check("memory", 36 * cells, "robust standard errors would take {}")
-    table = Table(data)
+    table = open_table(data)
     encoded = training_rows(model, solution, table, weights)
     clusters = [] if cluster is None else _clusters(table, cluster, encoded)
     return Sandwich(encoded, solution, kind, clusters)
@@ -130,7 +131,7 @@ def std_errors(
             raise OptionError(f"the model has no column {name!r}{suggestion(name, known)}")
     places = np.array([known[str(name)] for name in names], np.intp)
     if solution.is_iterative:
-        encoded = training_rows(model, solution, Table(data), weights)
+        encoded = training_rows(model, solution, open_table(data), weights)
         with serial_blas(), np.errstate(all="ignore"):
             std_err = np.sqrt(solution.dispersion * solved_variances(encoded, solution, places))
     else:
@@ -155,7 +156,11 @@ def predict_interval(
         raise OptionError('kind="observation" is for the gaussian family with the identity link')
     if weights is not None and not is_observation:
         raise OptionError('weights= is for kind="observation"')
-    level, kept, table = confidence(level), _kept_covariance(solution, "intervals"), Table(data)
+    level, kept, table = (
+        confidence(level),
+        _kept_covariance(solution, "intervals"),
+        open_table(data),
+    )
     encoded = model._encode(table, unseen, None)
     scorer = partial(predictor_and_variance, encoded.columns, solution.coefficients, kept)
     eta, variances = scored(table, encoded, scorer)

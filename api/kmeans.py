@@ -1,6 +1,6 @@
 """A fitted k-means model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,12 +11,14 @@ import pandas as pd
 from tildefit.display import Summary
 from tildefit.matrix.batch import Batch
 from tildefit.model import Model, index_of, scored, without_infinities
+from tildefit.piecewise import Out, is_piecewise
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import counted
 from tildefit.runtime.options import refuse_unknown
 from tildefit.stats.kmeans import KMeansSolution
 from tildefit.stats.points import Space
 from tildefit.summary import summarise_kmeans
+from tildefit.tables.opening import open_table
 from tildefit.tables.table import Table
 
 
@@ -100,10 +102,18 @@ class KMeans(Model):
 
     @refuse_unknown
     def predict(
-        self, data: Any, *, unseen: str | None = None, threads: int | None = None
-    ) -> "pd.Series[int]":
+        self,
+        data: Any,
+        *,
+        unseen: str | None = None,
+        threads: int | None = None,
+        out: Out = None,
+        keep: Sequence[str] = (),
+    ) -> Any:
         """The nearest cluster of each row. A row with a missing value gets NA."""
-        table = Table.of(data)
+        table = open_table(data)
+        if is_piecewise(table, out):
+            return self._piecewise(self.predict, table, out, keep, unseen=unseen, threads=threads)
         labels = self._score(table, _nearest, unseen, threads)
         missing = np.isnan(labels)
         values = pd.arrays.IntegerArray(np.where(missing, 0, labels).astype(np.int64), missing)
@@ -111,10 +121,18 @@ class KMeans(Model):
 
     @refuse_unknown
     def distances(
-        self, data: Any, *, unseen: str | None = None, threads: int | None = None
-    ) -> pd.DataFrame:
+        self,
+        data: Any,
+        *,
+        unseen: str | None = None,
+        threads: int | None = None,
+        out: Out = None,
+        keep: Sequence[str] = (),
+    ) -> Any:
         """Rows by clusters: the Euclidean distance to each center."""
-        table = Table(data)
+        table = open_table(data)
+        if is_piecewise(table, out):
+            return self._piecewise(self.distances, table, out, keep, unseen=unseen, threads=threads)
         values = self._score(table, _distances, unseen, threads)
         return pd.DataFrame(values.T, index_of(table), self._clusters, copy=False)
 

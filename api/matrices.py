@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tildefit.formula.design import ModelMatrix, written_out
+from tildefit.formula.design import written_out
 from tildefit.formula.training import Context, train
 from tildefit.formula_text import Formula, text_of
 from tildefit.options import context_of
 from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
 from tildefit.runtime.options import refuse_unknown
-from tildefit.tables.table import Table
+from tildefit.tables.opening import open_table
 
 
 @refuse_unknown
@@ -22,7 +22,7 @@ def model_matrix(
     seed: int = 0,
     threads: int | None = None,
     limits: Limits = DEFAULT_LIMITS,
-) -> ModelMatrix:
+) -> Any:
     """R's design matrix, as a SciPy CSR array.
 
     >>> matrix = model_matrix("y ~ a", {"y": [1, 2, 3], "a": ["u", "v", "u"]})
@@ -33,5 +33,5 @@ def model_matrix(
     """
     given = Context(params=params, functions=functions, seed=seed, threads=threads, limits=limits)
     with (context := context_of(formula, given)).watched():
-        encoder, frames, rows, _ = train(text_of(formula), Table(data), context)
-        return written_out(encoder, frames, rows)
+        encoder, frames, rows, _ = train(text_of(formula), table := open_table(data), context)
+        return written_out(encoder, table, frames, rows, True, "error")

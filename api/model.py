@@ -1,6 +1,6 @@
 """What every fitted model has: a design, and a way to score new rows through it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
@@ -16,12 +16,14 @@ from tildefit.formula.schema import Schema
 from tildefit.formula_text import Formula, text_of
 from tildefit.matrix.batch import Batch, Encoded
 from tildefit.options import WEIGHTS, Options, context_of
+from tildefit.piecewise import Out, piecewise
 from tildefit.runtime.arrays import Floats, Ints
 from tildefit.runtime.errors import DataError, MissingValueWarning, OptionError, counted, warn
 from tildefit.runtime.plain import to_plain
 from tildefit.runtime.storage import Target, write_document
 from tildefit.runtime.threads import serial_blas
 from tildefit.tables.columns import Level
+from tildefit.tables.opening import cluster_of, open_table
 from tildefit.tables.table import Table
 from tildefit.updating import updated_formula, updated_options
 
@@ -62,7 +64,7 @@ class Model:
             self._require_named_weights()
         chosen = context_of(formula, updated_options(self._options, options))
         text = updated_formula(self._schema, text_of(formula), chosen.limits)
-        return fit_with(text, Table(data), chosen)
+        return fit_with(text, open_table(data), chosen)
 
     def save(self, target: Target) -> None:
         """Write JSON, with no code and no rows, to a path or an open file, for `tildefit.load`."""
@@ -115,6 +117,22 @@ class Model:
     def _require_named_weights(self) -> None:
         if self._options.weights == WEIGHTS:
             raise OptionError("the model's weights were an array; pass them again, as weights=")
+
+    def _piecewise(
+        self,
+        method: Callable[..., Any],
+        table: Table,
+        out: Out,
+        keep: Sequence[str],
+        **options: Any,
+    ) -> Any:
+        """A scoring method's results, written to a file or left on a cluster."""
+        if cluster_of(table):  # so that errors and warnings come now, and as our own
+            unseen = options["unseen"] or self._options.unseen
+            self._encoder.frames(table, unseen, None)
+            options["threads"] = 1
+        roles = {name: self._schema.roles[name] for name in self.design.inputs}
+        return piecewise(partial(method, **options), table, roles, out, keep)
 
     def _encode(self, table: Table, unseen: str | None, threads: int | None) -> Encoded:
         policy = self._options.unseen if unseen is None else unseen

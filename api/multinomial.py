@@ -1,7 +1,7 @@
 """A fitted logistic model of several classes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -13,13 +13,14 @@ from tildefit import comparison, evaluation, inference
 from tildefit.display import Summary
 from tildefit.matrix.batch import Batch
 from tildefit.model import Model, index_of, scored, warn_if_not_estimable
+from tildefit.piecewise import Out, is_piecewise
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import counted
 from tildefit.runtime.options import refuse_unknown
 from tildefit.stats.multinomial import MultinomialSolution, log_probabilities
 from tildefit.summary import summarise_multinomial
 from tildefit.tables.columns import Level
-from tildefit.tables.table import Table
+from tildefit.tables.opening import open_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,10 +95,20 @@ class Multinomial(Model):
 
     @refuse_unknown
     def predict_proba(
-        self, data: Any, *, unseen: str | None = None, threads: int | None = None
-    ) -> pd.DataFrame:
+        self,
+        data: Any,
+        *,
+        unseen: str | None = None,
+        threads: int | None = None,
+        out: Out = None,
+        keep: Sequence[str] = (),
+    ) -> Any:
         """Rows by classes. A row with a missing value gets NaN."""
-        solution, table = self._solution, Table(data)
+        solution, table = self._solution, open_table(data)
+        if is_piecewise(table, out):
+            return self._piecewise(
+                self.predict_proba, table, out, keep, unseen=unseen, threads=threads
+            )
         encoded = self._encode(table, unseen, threads)
         in_z = np.array([encoded.columns.times(row) for row in solution.coefficients])
         chances = scored(table, encoded, partial(_probabilities, in_z))
@@ -106,10 +117,19 @@ class Multinomial(Model):
 
     @refuse_unknown
     def predict(
-        self, data: Any, *, unseen: str | None = None, threads: int | None = None
-    ) -> "pd.Series[Any]":
+        self,
+        data: Any,
+        *,
+        unseen: str | None = None,
+        threads: int | None = None,
+        out: Out = None,
+        keep: Sequence[str] = (),
+    ) -> Any:
         """The likeliest class of each row."""
-        chances = self.predict_proba(data, unseen=unseen, threads=threads)
+        table = open_table(data)
+        if is_piecewise(table, out):
+            return self._piecewise(self.predict, table, out, keep, unseen=unseen, threads=threads)
+        chances = self.predict_proba(table, unseen=unseen, threads=threads)
         values = chances.to_numpy()
         codes = np.where(np.isnan(values[:, 0]), -1, values.argmax(axis=1))
         labels = pd.Categorical.from_codes(codes, chances.columns)

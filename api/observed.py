@@ -12,6 +12,7 @@ from tildefit.stats.glm import Solution
 from tildefit.stats.held_out import held_out_deviances
 from tildefit.stats.multinomial import MultinomialSolution
 from tildefit.stats.response import prepared, with_positive_weights
+from tildefit.tables.opening import open_table
 from tildefit.tables.table import Table
 
 Fit: TypeAlias = Solution | MultinomialSolution
@@ -28,7 +29,7 @@ def checked(encoded: Encoded, solution: Fit) -> Encoded:
 
 def any_rows(model: Model, solution: Fit, data: Any, weights: Any, unseen: str | None) -> Encoded:
     """Training rows or new ones. A warning counts those that cannot be scored."""
-    table = Table(data)
+    table = open_table(data)
     encoded = model._encode_observed(table, weights, unseen)
     usable = checked(encoded, solution)
     if lost := table.rows - encoded.rows:

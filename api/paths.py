@@ -21,6 +21,7 @@ from tildefit.runtime.randomness import random_key, uniforms
 from tildefit.stats.held_out import held_out_deviances
 from tildefit.tables.decoding import decode
 from tildefit.tables.levels import as_factor
+from tildefit.tables.opening import open_table
 from tildefit.tables.table import Table
 
 _MOST_PENALTIES = _MOST_FOLDS = 1_000
@@ -107,7 +108,7 @@ def fit_path(
     """
     chosen = Options.of("fit_path", formula, options)
     with chosen.watched(), stage("fitting"):
-        return _path(Job.of(text_of(formula), Table(data), _unpenalised(chosen)), penalties)
+        return _path(Job.of(text_of(formula), open_table(data), _unpenalised(chosen)), penalties)
 
 
 def cross_validate(
@@ -124,7 +125,7 @@ def cross_validate(
     """
     chosen = Options.of("cross_validate", formula, options)
     with chosen.watched(), stage("fitting"):
-        return validated(text_of(formula), Table(data), _unpenalised(chosen), penalties, folds)
+        return validated(text_of(formula), open_table(data), _unpenalised(chosen), penalties, folds)
 
 
 def validated(

@@ -24,6 +24,7 @@ from tildefit.runtime.options import refuse_unknown
 from tildefit.tables.columns import Column, Factor, Integers, Logical, Matrix, Times, take
 from tildefit.tables.decoding import decode
 from tildefit.tables.levels import as_factor, spell
+from tildefit.tables.opening import open_table
 from tildefit.tables.table import Table
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ def effect(
     draw.require(at, Mapping | None, "at= to be a dict of values")
     level, names, at = confidence(level), _varied(model, term), dict(at or {})
     choose("scale", scale, dict.fromkeys(["response", "link"][: 1 + isinstance(model, GLM)]))
-    inputs = _inputs(model, Table.of(data))
+    inputs = _inputs(model, open_table(data))
     if any(inputs[name].values.ndim == 2 for name in names):
         raise OptionError(f"{term} reads a matrix, which has no one axis; plot its coefficients")
     # A number makes the better axis, and of two factors the one with more levels.

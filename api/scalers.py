@@ -1,7 +1,9 @@
 """Scaling the numeric columns of a table."""
 
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from tildefit.formula.functions.kinds import numbers
+from tildefit.piecewise import Out, is_piecewise, piecewise
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import DataError
 from tildefit.runtime.options import refuse_unknown
@@ -17,11 +20,13 @@ from tildefit.runtime.storage import Target, write_document
 from tildefit.scaling.methods import method_named
 from tildefit.scaling.moments import Moments
 from tildefit.tables.blocks import Several
+from tildefit.tables.opening import open_table
 from tildefit.tables.roles import Role
-from tildefit.tables.table import Rows, Table
+from tildefit.tables.table import Rows
 from tildefit.tables.writing import with_columns
 
 _NUMBER = Role("number")
+_Change = Callable[[Floats, float, float, Floats], None]
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,9 @@ class Scaler:
         threads: int | None = None,
     ) -> Self:
         """Learn from the named columns, or all the numeric ones, skipping missing values."""
-        chosen, table = method_named(method), Table(data)
+        chosen, table = method_named(method), open_table(data)
         if columns is None:
+            table.load(table.names)
             names = [name for name in table.names if table.holds_numbers(name)]
         else:
             names = [str(name) for name in (columns if is_list_like(columns) else [columns])]
@@ -62,14 +68,14 @@ class Scaler:
         return cls(method, {name: chosen.learn(name, found) for name, found in pairs})
 
     @refuse_unknown
-    def transform(self, data: Any, *, threads: int | None = None) -> Any:
+    def transform(self, data: Any, *, threads: int | None = None, out: Out = None) -> Any:
         """A table of the same kind, with the scaled columns as float64, and the rest as it was."""
-        return self._apply(_forward, data, threads)
+        return self._apply(_forward, data, threads, out)
 
     @refuse_unknown
-    def invert(self, data: Any, *, threads: int | None = None) -> Any:
+    def invert(self, data: Any, *, threads: int | None = None, out: Out = None) -> Any:
         """Back to the original units."""
-        return self._apply(_backward, data, threads)
+        return self._apply(_backward, data, threads, out)
 
     def save(self, target: Target) -> None:
         """Write JSON to a path or an open file, for `tildefit.load`."""
@@ -83,10 +89,18 @@ class Scaler:
     def divisor(self) -> "pd.Series[float]":
         return pd.Series({name: pair[1] for name, pair in self.constants.items()}, name="divisor")
 
-    def _apply(
-        self, change: Callable[[Floats, float, float, Floats], None], data: Any, threads: int | None
-    ) -> Any:
-        table = Table(data)
+    def _apply(self, change: _Change, data: Any, threads: int | None, out: Out) -> Any:
+        table = open_table(data)
+        if is_piecewise(table, out):
+            local = partial(self._changed, change, 1 if out is None else threads)
+            return piecewise(
+                local, table, dict.fromkeys(self.constants, _NUMBER), out, replace=True
+            )
+        return with_columns(table, self._changed(change, threads, table))
+
+    def _changed(self, change: _Change, threads: int | None, data: Any) -> dict[str, Floats]:
+        table = open_table(data)
+        blocks = table.blocks(dict.fromkeys(self.constants, _NUMBER), threads)
         result = dict(zip(self.constants, np.empty((len(self.constants), table.rows)), strict=True))
 
         def fill(rows: Rows) -> None:
@@ -94,8 +108,8 @@ class Scaler:
                 place = result[name][rows.start : rows.start + rows.count]
                 change(numbers(rows.columns[name]), center, divisor, place)
 
-        table.blocks(dict.fromkeys(self.constants, _NUMBER), threads).map(fill)
-        return with_columns(table, result)
+        deque(blocks.each(fill), 0)
+        return result
 
 
 def _moments(rows: Rows) -> Several[Moments]:
@@ -117,8 +131,9 @@ def scale(
     *,
     columns: Sequence[str] | None = None,
     threads: int | None = None,
+    out: Out = None,
 ) -> Any:
     """The table with its numeric columns scaled. `Scaler` keeps the constants for other tables."""
-    return Scaler.fit(data, method, columns=columns, threads=threads).transform(
-        data, threads=threads
-    )
+    table = open_table(data)
+    scaler = Scaler.fit(table, method, columns=columns, threads=threads)
+    return scaler.transform(table, threads=threads, out=out)

@@ -1,6 +1,7 @@
 """A design: what training learned, and the means to apply it to any table."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from tildefit.formula.evaluator import columns_of
 from tildefit.formula.frames import Frame
 from tildefit.matrix.compressed import to_csr
 from tildefit.runtime.arrays import Floats, Ints
-from tildefit.runtime.errors import MissingValueWarning, counted, warn
+from tildefit.runtime.errors import DataError, MissingValueWarning, counted, warn, without_warnings
 from tildefit.runtime.options import refuse_unknown
 from tildefit.runtime.storage import Target, write_document
 from tildefit.tables.blocks import Blocks
+from tildefit.tables.opening import cluster_of, open_table
 from tildefit.tables.table import Table
 
 if TYPE_CHECKING:
@@ -84,15 +86,15 @@ class Design:
         response: bool = False,
         unseen: str = "error",
         threads: int | None = None,
-    ) -> ModelMatrix:
+    ) -> Any:
         """The same columns for new data. Incomplete rows are dropped, and `rows` shows which."""
-        table = Table(data)
+        table = open_table(data)
         frames, rows, gaps = self._encoder.frames(table, unseen, threads, response=response)
         if strange := table.rows - rows - gaps.missing - gaps.broken:
             warn(f"dropped {counted(strange, 'row')} with unseen levels", MissingValueWarning)
         if gaps.missing:
             warn(f"dropped {gaps.described()}", MissingValueWarning)
-        return written_out(self._encoder, frames, rows)
+        return written_out(self._encoder, table, frames, rows, response, unseen)
 
     def save(self, target: Target) -> None:
         """Write JSON to a path or an open file, for `tildefit.load`."""
@@ -102,7 +104,17 @@ class Design:
         return f"<Design {self.formula!r}: {counted(self._encoder.schema.width, 'column')}>"
 
 
-def written_out(encoder: Encoder, frames: Blocks[Frame], rows: int) -> ModelMatrix:
+def written_out(
+    encoder: Encoder, table: Table, frames: Blocks[Frame], rows: int, response: bool, unseen: str
+) -> Any:
+    """A `ModelMatrix` or, from Spark, a DataFrame of vectors with the design as an attribute."""
+    if vectorised := getattr(table.data, "vectorised", None) if cluster_of(table) else None:
+        slots = encoder.slots if response else encoder.predictors
+        names = columns_of([slot.expression.node for slot in slots]) or table.names[:1]
+        local = partial(_for_mllib, Design(encoder), response, unseen)
+        result = vectorised(local, names, encoder.schema.columns)
+        result.design = Design(encoder)
+        return result
     encoder.limits.check(
         "memory", 16 * rows * len(encoder.schema.terms), "the matrix would take {}"
     )
@@ -117,3 +129,12 @@ def written_out(encoder: Encoder, frames: Blocks[Frame], rows: int) -> ModelMatr
         np.concatenate([batch.all_positions() for batch in batches]),
         Design(encoder),
     )
+
+
+def _for_mllib(design: Design, response: bool, unseen: str, piece: Any) -> dict[str, Any]:
+    with without_warnings():
+        matrix = design.transform(piece, response=response, unseen=unseen, threads=1)
+    columns = {"features": matrix.X, "label": matrix.y, "offset": matrix.offset}
+    if matrix.y is not None and matrix.y.ndim == 2:
+        raise DataError("MLlib takes a response of one column")
+    return {name: values for name, values in columns.items() if values is not None}

@@ -155,7 +155,11 @@ class Schema:
     def learned(self) -> list[str]:
         """The expressions into which training wrote a few constants, such as `I(x / 18)`."""
         every = (self.response, *self.variables, *self.offsets)
-        labels = ((x.label, parse_expression(x.expression, LEARNED_TEXT).label) for x in every if x)
+        labels = (
+            (x.label, parse_expression(x.expression, LEARNED_TEXT).label)
+            for x in every
+            if x and len(x.expression) < 400
+        )
         return [
             now
             for typed, now in labels

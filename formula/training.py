@@ -20,7 +20,7 @@ from tildefit.formula.functions.kinds import NUMBERS
 from tildefit.formula.learning import Learner, function_table, named_constants, resolved
 from tildefit.formula.parser import parse_formula
 from tildefit.formula.schema import Schema, Slots, Variable
-from tildefit.formula.syntax import Dot, Name, Node
+from tildefit.formula.syntax import Call, Dot, Name, Node
 from tildefit.formula.terms import Terms, expand, is_offset
 from tildefit.runtime.errors import (
     DataError,
@@ -40,7 +40,7 @@ from tildefit.tables.blocks import Blocks, Several
 from tildefit.tables.columns import Column, Factor, Level, Logical, Matrix, Times
 from tildefit.tables.levels import LevelIndex, as_factor, read_number, spell
 from tildefit.tables.plans import carry_out, together
-from tildefit.tables.table import Table
+from tildefit.tables.table import BLOCK_ROWS, Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +94,10 @@ def train(
     table.load(columns_of(nodes))
     roles = {name: table.role(name) for name in columns_of(nodes)}
     no_rows, blocks = table.no_rows(roles), table.blocks(roles, context.threads)
+    if not table.rows:
+        raise DataError("the data have no rows")
+    held = 8 * _most_arguments(nodes) * min(table.rows, BLOCK_ROWS)
+    limits.check("memory", held, "the arguments of one call would take {}")
     learner = Learner(functions, no_rows, context.seed)
     nodes = carry_out(together(map(learner.learn, nodes, typed.flat())), blocks)
     slots = _compiled(typed, nodes, functions)
@@ -151,10 +155,17 @@ def _bound(
     left, right = parse_formula(text, context.limits)
     beside = Slots((), (), left, None if weights is None else _weights_column(weights, table))
     terms = expand(left, right, dot_columns(right, beside.flat(), table, resolve), context.limits)
+    characters = sum(len(terms.variables[i].label) for term in terms.terms for i in term)
+    context.limits.check("memory", 2 * characters, "the names of the terms would take {}")
     typed = beside._replace(variables=terms.variables, offsets=terms.offsets)
     nodes = [resolve(node) for node in typed.flat()]
     require_columns([*nodes, *map(resolve, terms.removed)], table)
     return terms, typed, nodes
+
+
+def _most_arguments(nodes: Sequence[Node]) -> int:
+    calls = (part for node in nodes for part in node.walk() if isinstance(part, Call))
+    return max((sum(bool(x.children) for x in call.arguments) for call in calls), default=0)
 
 
 def _weights_column(weights: str, table: Table) -> Node:
@@ -228,11 +239,7 @@ def _check_rows(gaps: Gaps, given: int, slots: Sequence[Slot]) -> int:
             row=row,
         )
     if given == gaps.missing:
-        raise DataError(
-            f"no rows are left after dropping {gaps.described()}"
-            if given
-            else "the data have no rows"
-        )
+        raise DataError(f"no rows are left after dropping {gaps.described()}")
     return given - gaps.missing
 
 
@@ -297,7 +304,10 @@ def _doubt(label: str, levels: Sequence[Level], rows: int, kind: Column) -> str 
 
 
 def _check_size(schema: Schema, terms: Terms, limits: Limits) -> None:
-    products = 0
+    products = characters = 0
+    longest = [
+        max(map(len, map(str, x.levels or x.suffixes or "")), default=0) for x in schema.variables
+    ]
     for term in schema.terms:
         span = terms.variables[term.variables[-1]].span
         sizes = [
@@ -310,6 +320,10 @@ def _check_size(schema: Schema, terms: Terms, limits: Limits) -> None:
         limits.check(
             "columns", term.columns.stop, f"with {term.label[:200]} there are {{}} columns", span
         )
+        characters += len(term.columns) * (
+            len(term.label) + sum(longest[i] for i in term.variables)
+        )
+        limits.check("memory", 2 * characters, "the names of the columns would take {}", span)
         if sum(schema.variables[i].sparse for i in term.variables) > 1:
             raise FormulaError("two sparse matrices cannot interact", span)
 

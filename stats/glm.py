@@ -106,6 +106,7 @@ def fit_glm(
     try:
         fitted, solved, separated = _exactly(solvers.exact(encoded, limits, is_linear), solve)
     except TooWide:
+        solvers.require_room(encoded, limits)
         fitted, solved, separated = _iteratively(encoded, solve)
     likelihood, optimum, theta_std_err = fitted
     if has_shape:

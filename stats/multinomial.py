@@ -143,6 +143,7 @@ def fit_multinomial(
     encoded = with_positive_weights(encoded)
     likelihood = _likelihood(encoded, classes, baseline=1)
     shape = likelihood.predictors, encoded.width
+    solvers.require_room(encoded, limits)
     solve = _exactly if solvers.fits_densely(math.prod(shape), limits) else _iteratively
     solved, optimum, step = solve(encoded, likelihood, stopping)
     separated = np.zeros(shape, dtype=bool)

@@ -16,6 +16,16 @@ def fits_densely(columns: int, limits: Limits, widest: int | None = None) -> boo
     return columns <= (widest or WIDEST_DENSE) and _BYTES_PER_CELL * columns**2 <= limits.memory
 
 
+def require_room(encoded: Encoded, limits: Limits) -> None:
+    """Whatever the solver, the dense columns are multiplied by each other."""
+    dense = len(encoded.empty.dense)
+    limits.check(
+        "memory",
+        _BYTES_PER_CELL * dense**2,
+        f"solving for {dense:,} numeric columns would take {{}}",
+    )
+
+
 def exact(encoded: Encoded, limits: Limits, constant_weights: bool = False) -> NormalEquations:
     """Raises `TooWide` if only conjugate gradients will do."""
     is_dense = fits_densely(encoded.width, limits) and fits_densely(

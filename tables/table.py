@@ -14,8 +14,7 @@ import pyarrow as pa
 
 from tildefit.runtime.arrays import Ints
 from tildefit.runtime.errors import DataError, suggestion
-from tildefit.runtime.options import whole_number
-from tildefit.runtime.threads import usable_cpus
+from tildefit.runtime.threads import thread_count
 from tildefit.tables.blocks import Blocks
 from tildefit.tables.columns import Column, Factor, Matrix, take
 from tildefit.tables.decoding import Stored, decode, is_from, length_of, store, time_zone
@@ -123,8 +122,7 @@ class Table:
 
     def _stored_for(self, roles: Mapping[str, Role]) -> dict[str, Stored]:
         """A file's text is read by its role: `007` stays `007` if training saw text."""
-        kinds = {x: kind for x, role in roles.items() if (kind := _KINDS_IN_FILES.get(role.kind))}
-        loaded = self.load(roles, kinds)
+        loaded = self.load(roles, kinds_in_files(roles))
         return {x: self._kept(x, loaded[x]) if x in loaded else self.stored(x) for x in roles}
 
     def _kept(self, name: str, array: Any) -> Stored:
@@ -168,14 +166,17 @@ class Table:
 
     def no_rows(self, roles: Mapping[str, Role]) -> Rows:
         """An empty block, on which a formula shows its types and widths at no cost."""
-        return _read(self._stored_for(roles), roles, slice(0, 0))
+        return read_rows(self._stored_for(roles), roles, slice(0, 0))
 
     def blocks(self, roles: Mapping[str, Role], threads: int | None = None) -> Blocks[Rows]:
         """The named columns, each in its role."""
         stored = self._stored_for(roles)
-        threads = usable_cpus() if threads is None else whole_number("threads", threads, 1)
-        cuts = Blocks(list(_cuts(self.rows)), threads)
-        return cuts.map(partial(_read, stored, roles))
+        cuts = Blocks(list(_cuts(self.rows)), thread_count(threads))
+        return cuts.map(partial(read_rows, stored, roles))
+
+
+def kinds_in_files(roles: Mapping[str, Role]) -> Kinds:
+    return {x: kind for x, role in roles.items() if (kind := _KINDS_IN_FILES.get(role.kind))}
 
 
 def _taken(stored: Stored, rows: Ints) -> Stored:
@@ -188,7 +189,7 @@ def _cuts(rows: int) -> Iterable[slice]:
     return (slice(a, b) for a, b in pairwise(rows * i // count for i in range(count + 1)))
 
 
-def _read(stored: Mapping[str, Stored], roles: Mapping[str, Role], cut: slice) -> Rows:
+def read_rows(stored: Mapping[str, Stored], roles: Mapping[str, Role], cut: slice) -> Rows:
     columns = {}
     for name, role in roles.items():
         with _about(name, cut.start):

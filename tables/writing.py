@@ -1,7 +1,8 @@
 """Handing a table back in the form that it came in, or as a file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +16,7 @@ from tildefit.runtime.storage import atomically
 from tildefit.tables.files import PathLike
 from tildefit.tables.files_columns import FileColumns
 from tildefit.tables.levels import read_number
+from tildefit.tables.partitions import Partitions
 from tildefit.tables.table import Table
 
 _DELIMITERS = {"csv": ",", "tsv": "\t", "parquet": None}
@@ -42,6 +44,8 @@ def with_columns(table: Table, columns: Mapping[str, Floats]) -> Any:
         return result
     if isinstance(data, Mapping):
         return {label: _like(values, columns.get(str(label))) for label, values in data.items()}
+    if isinstance(data, Partitions):
+        data = pa.table({name: data.collect(name) for name in table.names})
     arrays = {name: pa.array(values, mask=np.isnan(values)) for name, values in columns.items()}
     if isinstance(data, pa.Table):
         for name, array in arrays.items():
@@ -70,10 +74,17 @@ def write_table(table: Any, target: PathLike | IO[bytes], format: str | None = N
     The format is that of a path's extension, after which CSV and TSV may have `.gz`, `.bz2` or
     `.zst`. For a stream it is CSV.
     """
+    write_pieces(map(_frame, [table]), target, format)
+
+
+def write_pieces(
+    pieces: Iterable[pd.DataFrame], target: PathLike | IO[bytes], format: str | None = None
+) -> None:
+    """The same for a table that comes a piece at a time. A path gets all of it, or is untouched."""
     if not isinstance(target, str | os.PathLike):
         delimiter = choose("format", format or "csv", _DELIMITERS)
         try:
-            return _write(_frame(table), target, delimiter)
+            return _write(pieces, target, delimiter)
         except BrokenPipeError:
             raise  # the reader has had enough, which a command line takes quietly
         except OSError as error:
@@ -87,13 +98,13 @@ def write_table(table: Any, target: PathLike | IO[bytes], format: str | None = N
         raise FileError(
             f"cannot write {os.fspath(target)}: end its name in .csv, .tsv, .parquet or .csv.gz"
         )
-    delimiter, frame = choose("format", format or extension, _DELIMITERS), _frame(table)
+    delimiter = choose("format", format or extension, _DELIMITERS)
     with atomically(target) as temporary, pa.output_stream(temporary, compression) as stream:
-        return _write(frame, stream, delimiter)
+        return _write(pieces, stream, delimiter)
 
 
 def _frame(data: Any) -> pd.DataFrame:
-    data = with_columns(Table.of(data), {})
+    data = with_columns(Table(data), {})
     if isinstance(data, pd.DataFrame):
         return data
     try:
@@ -106,17 +117,31 @@ def _frame(data: Any) -> pd.DataFrame:
         raise DataError(f"the table cannot be written: {error}") from None
 
 
-def _write(frame: pd.DataFrame, stream: Any, delimiter: str | None) -> None:
-    names = [str(label) for label in frame.columns]
+def _write(pieces: Iterable[pd.DataFrame], stream: Any, delimiter: str | None) -> None:
     if delimiter is None:
-        import pyarrow.parquet as pq
+        return _write_parquet(pieces, stream)
+    for number, piece in enumerate(pieces):
+        _write_text(piece, stream, delimiter, is_first=not number)
+    return None
 
-        try:
-            table = pa.Table.from_pandas(frame.set_axis(names, axis=1), preserve_index=False)
-            pq.write_table(table, stream)
-        except (pa.ArrowException, ValueError) as error:
-            raise DataError(f"the table cannot be written as Parquet: {error}") from None
-        return
+
+def _write_parquet(pieces: Iterable[pd.DataFrame], stream: Any) -> None:
+    import pyarrow.parquet as pq
+
+    with ExitStack() as stack:
+        writer = None
+        for piece in pieces:
+            try:
+                named = piece.set_axis([str(label) for label in piece.columns], axis=1)
+                table = pa.Table.from_pandas(named, preserve_index=False)
+                writer = writer or stack.enter_context(pq.ParquetWriter(stream, table.schema))
+                writer.write_table(table.cast(writer.schema))
+            except (pa.ArrowException, ValueError) as error:
+                raise DataError(f"the table cannot be written as Parquet: {error}") from None
+
+
+def _write_text(frame: pd.DataFrame, stream: Any, delimiter: str, is_first: bool) -> None:
+    names = [str(label) for label in frame.columns]
     safe = pd.DataFrame({n: _defused(frame.iloc[:, n]) for n in range(len(names))}, copy=False)
     # A row of nothing but empty cells would be read as a blank line, and rows would shift.
     missing = "NA" if safe.isna().all(axis=1).any() else ""
@@ -124,7 +149,7 @@ def _write(frame: pd.DataFrame, stream: Any, delimiter: str | None) -> None:
         text = safe.iloc[start : start + _ROWS_AT_ONCE].to_csv(
             sep=delimiter,
             na_rep=missing,
-            header=start == 0 and [_as_text(name) for name in names],
+            header=is_first and start == 0 and [_as_text(name) for name in names],
             index=False,
             lineterminator="\n",
         )
