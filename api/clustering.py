@@ -1,5 +1,7 @@
 """Fitting k-means, for one k or for several."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,7 +9,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit.formula.design import Design
 from tildefit.formula.encoder import Encoder
@@ -31,6 +32,7 @@ from tildefit.runtime.errors import (
     listing,
     warn,
 )
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import whole_number
 from tildefit.runtime.progress import stage
 from tildefit.runtime.threads import serial_blas

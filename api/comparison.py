@@ -1,5 +1,7 @@
 """Tests between nested models: those that the user fitted, or one model less each of its terms."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,7 +9,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit.formula.schema import Schema, Term
 from tildefit.matrix.batch import Encoded
@@ -21,6 +22,7 @@ from tildefit.runtime.errors import (
     listing,
     warn,
 )
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.threads import serial_blas
 from tildefit.stats.families import Family, NegativeBinomial, Tweedie
 from tildefit.stats.glm import Solution, fit_glm

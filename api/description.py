@@ -1,13 +1,15 @@
 """A summary of each column of a table, in one pass."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from tildefit.formula.functions.kinds import numbers
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import refuse_unknown
 from tildefit.scaling.counts import LevelCounts
 from tildefit.scaling.moments import Moments
@@ -46,7 +48,7 @@ class _Profile:
             missing, int(np.count_nonzero(values != 0)) - missing, Moments.of(values), levels
         )
 
-    def merge(self, other: Self) -> "_Profile":
+    def merge(self, other: Self) -> _Profile:
         return _Profile(
             self.missing + other.missing,
             self.non_zeros + other.non_zeros,

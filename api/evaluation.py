@@ -1,15 +1,17 @@
 """A model's predictions set against what was observed, as tables."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit.matrix.batch import Encoded
 from tildefit.model import Model, index_of, scored, warn_if_not_estimable, without_infinities
 from tildefit.observed import Fit, any_rows, checked
 from tildefit.runtime.errors import OptionError, choose, warn
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import between, whole_number
 from tildefit.stats.glm import Solution
 from tildefit.stats.held_out import held_out_deviances
@@ -23,7 +25,7 @@ _MOST_BINS = 10_000
 
 def residuals(
     model: Model, solution: Solution, data: Any, kind: str, weights: Any, unseen: str | None
-) -> "pd.Series[float]":
+) -> pd.Series[float]:
     residual, table = choose("kind of residual", kind, RESIDUALS), open_table(data)
     encoded = model._encode_observed(table, weights, unseen)
     if encoded.rows:

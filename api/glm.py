@@ -1,5 +1,7 @@
 """A fitted generalised linear model."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +9,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit import comparison, evaluation, inference
 from tildefit.display import Summary
@@ -17,6 +18,7 @@ from tildefit.piecewise import Out, is_piecewise
 from tildefit.relativities import relativities
 from tildefit.runtime.arrays import Floats, Mask
 from tildefit.runtime.errors import choose, counted
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import refuse_unknown
 from tildefit.stats.families import NegativeBinomial
 from tildefit.stats.glm import Solution
@@ -51,12 +53,12 @@ class GLM(Model):
         return self._solution.penalty.strength if self._solution.penalty else 0.0
 
     @property
-    def coef(self) -> "pd.Series[float]":
+    def coef(self) -> pd.Series[float]:
         """NaN for a column that is aliased."""
         return self._by_column(self._solution.coefficients, "coef")
 
     @property
-    def std_err(self) -> "pd.Series[float]":
+    def std_err(self) -> pd.Series[float]:
         """NaN under a penalty, where they have no accepted meaning."""
         inference.warn_if_too_wide(self._solution)
         return self._by_column(self._solution.std_err, "std_err")
@@ -254,7 +256,7 @@ class GLM(Model):
     @refuse_unknown
     def residuals(
         self, data: Any, *, kind: str = "deviance", weights: Any = None, unseen: str | None = None
-    ) -> "pd.Series[float]":
+    ) -> pd.Series[float]:
         """`"deviance"`, `"pearson"`, `"working"` or `"response"`. An incomplete row gets NaN."""
         return evaluation.residuals(self, self._solution, data, kind, weights, unseen)
 
@@ -295,7 +297,7 @@ class GLM(Model):
     def _named(self, flags: Mask) -> list[str]:
         return [self._schema.columns[j] for j in np.flatnonzero(flags)]
 
-    def _by_column(self, values: Floats, name: str) -> "pd.Series[float]":
+    def _by_column(self, values: Floats, name: str) -> pd.Series[float]:
         values = np.where(self._solution.aliased, np.nan, values)
         return pd.Series(values, self._column_index.view(), name=name, copy=False)
 

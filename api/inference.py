@@ -1,11 +1,12 @@
 """The uncertainty of a model's coefficients and predictions, as tables."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit.formula.functions.kinds import numbers
 from tildefit.formula.schema import INTERCEPT, Schema
@@ -24,6 +25,7 @@ from tildefit.runtime.errors import (
     suggestion,
     warn,
 )
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import between
 from tildefit.runtime.threads import serial_blas
 from tildefit.stats.glm import Solution
@@ -195,7 +197,7 @@ def _kept_covariance(solution: Fit, wanted: str) -> Covariance:
     return solution.covariance
 
 
-def _index(model: Model, solution: Fit) -> "pd.Index[Any]":
+def _index(model: Model, solution: Fit) -> pd.Index[Any]:
     if not isinstance(solution, MultinomialSolution):
         return model._column_index.view()
     classes = list(model._classes[solution.baseline :])

@@ -1,12 +1,13 @@
 """A fitted k-means model."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit.display import Summary
 from tildefit.matrix.batch import Batch
@@ -14,6 +15,7 @@ from tildefit.model import Model, index_of, scored, without_infinities
 from tildefit.piecewise import Out, is_piecewise
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import counted
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import refuse_unknown
 from tildefit.stats.kmeans import KMeansSolution
 from tildefit.stats.points import Space
@@ -42,7 +44,7 @@ class KMeans(Model):
         return pd.DataFrame(values, self._clusters, self._column_index.view())
 
     @property
-    def sizes(self) -> "pd.Series[int]":
+    def sizes(self) -> pd.Series[int]:
         """The rows in each cluster."""
         return pd.Series(self._solution.counts, self._clusters, name="size", copy=True)
 
@@ -52,7 +54,7 @@ class KMeans(Model):
         return float(self._solution.inertias.sum())
 
     @property
-    def inertias(self) -> "pd.Series[float]":
+    def inertias(self) -> pd.Series[float]:
         return pd.Series(self._solution.inertias, self._clusters, name="inertia", copy=True)
 
     @property

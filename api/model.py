@@ -7,7 +7,6 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit.formula.design import Design
 from tildefit.formula.encoder import Encoder
@@ -19,6 +18,7 @@ from tildefit.options import WEIGHTS, Options, context_of
 from tildefit.piecewise import Out, piecewise
 from tildefit.runtime.arrays import Floats, Ints
 from tildefit.runtime.errors import DataError, MissingValueWarning, OptionError, counted, warn
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.plain import to_plain
 from tildefit.runtime.storage import Target, write_document
 from tildefit.runtime.threads import serial_blas

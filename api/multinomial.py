@@ -1,5 +1,7 @@
 """A fitted logistic model of several classes."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +9,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit import comparison, evaluation, inference
 from tildefit.display import Summary
@@ -16,6 +17,7 @@ from tildefit.model import Model, index_of, scored, warn_if_not_estimable
 from tildefit.piecewise import Out, is_piecewise
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import counted
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import refuse_unknown
 from tildefit.stats.multinomial import MultinomialSolution, log_probabilities
 from tildefit.summary import summarise_multinomial

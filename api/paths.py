@@ -1,5 +1,7 @@
 """A path of penalties, and choosing among them by cross-validation."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,7 +9,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit.formula_text import Formula, text_of
 from tildefit.glm import GLM
@@ -15,6 +16,7 @@ from tildefit.options import Options
 from tildefit.regression import Job, Regression, warn_of_troubles
 from tildefit.runtime.arrays import Floats, Ints
 from tildefit.runtime.errors import Error, OptionError, without_warnings
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import between, positive
 from tildefit.runtime.progress import stage
 from tildefit.runtime.randomness import random_key, uniforms
@@ -67,7 +69,7 @@ class PenaltyPath:
         return repr(self.table)
 
     @property
-    def _index(self) -> "pd.Index[float]":
+    def _index(self) -> pd.Index[float]:
         return pd.Index(self.penalties, name="penalty")
 
 

@@ -9,6 +9,8 @@ There is a piece for each set of factors, and it goes to the first term that hol
 product of numbers splits in the same way, on its own.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -16,12 +18,12 @@ from itertools import combinations, product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit.formula.schema import INTERCEPT, Schema, Term
 from tildefit.inference import confidence, warn_if_too_wide
 from tildefit.runtime.arrays import Mask
 from tildefit.runtime.errors import OptionError
+from tildefit.runtime.libraries import pd
 from tildefit.stats.glm import Solution
 from tildefit.stats.significance import freedom_of, wald_interval
 

@@ -7,13 +7,12 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from pandas.api.types import is_list_like
 
 from tildefit.formula.functions.kinds import numbers
 from tildefit.piecewise import Out, is_piecewise, piecewise
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import DataError
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import refuse_unknown
 from tildefit.runtime.plain import to_plain
 from tildefit.runtime.storage import Target, write_document
@@ -58,7 +57,9 @@ class Scaler:
             table.load(table.names)
             names = [name for name in table.names if table.holds_numbers(name)]
         else:
-            names = [str(name) for name in (columns if is_list_like(columns) else [columns])]
+            names = [
+                str(name) for name in (columns if pd.api.types.is_list_like(columns) else [columns])
+            ]
         for name in names:
             table.require(name)
             if not table.holds_numbers(name):

@@ -1,16 +1,18 @@
 """What the summary of each kind of model says."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from tildefit.display import Summary, aligned, number, shown, with_gap
 from tildefit.formula.schema import Schema, Variable
 from tildefit.options import WEIGHTS, Options
 from tildefit.runtime.arrays import Floats, Mask
 from tildefit.runtime.errors import counted, listing
+from tildefit.runtime.libraries import pd
 from tildefit.stats.families import NegativeBinomial, Tweedie
 from tildefit.stats.glm import Solution
 from tildefit.stats.kmeans import KMeansSolution

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
 
 from tildefit.formula.schema import Schema
 from tildefit.runtime.arrays import Mask
 from tildefit.runtime.errors import counted, listing
+from tildefit.runtime.libraries import special
 from tildefit.stats.glm import Solution
 from tildefit.stats.multinomial import MultinomialSolution
 from tildefit.tables.levels import spell

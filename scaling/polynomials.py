@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from tildefit.runtime.arrays import Floats
+from tildefit.runtime.libraries import pd
 
 
 class Recurrence(NamedTuple):

@@ -6,11 +6,11 @@ from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from tildefit.matrix.batch import Batch
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import OptionError, choose
+from tildefit.runtime.libraries import special
 from tildefit.runtime.options import positive
 from tildefit.runtime.plain import fields_of, from_plain
 from tildefit.stats.links import LINKS, Link, link_named

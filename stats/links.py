@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import choose
+from tildefit.runtime.libraries import special
 
 EPSILON = float(np.finfo(np.float64).eps)
 _LOG_EPSILON = float(np.log(EPSILON))
@@ -76,7 +76,13 @@ def _cloglog_logarithms(eta: Floats) -> Logarithms:
 _ALL = (
     Link("identity", np.positive, np.positive, lambda eta, mu: np.ones_like(eta)),
     Link("log", np.log, lambda eta: np.maximum(np.exp(eta), 1e-150), lambda eta, mu: mu),
-    Link("logit", special.logit, _logistic, lambda eta, mu: mu * (1 - mu), _logit_logarithms),
+    Link(
+        "logit",
+        lambda mu: np.log(mu / (1 - mu)),
+        _logistic,
+        lambda eta, mu: mu * (1 - mu),
+        _logit_logarithms,
+    ),
     Link(
         "probit",
         special.ndtri,

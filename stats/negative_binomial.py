@@ -4,10 +4,10 @@ import math
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from tildefit.matrix.batch import Batch, Encoded
 from tildefit.runtime.arrays import Floats
+from tildefit.runtime.libraries import special
 from tildefit.stats.families import tallied
 from tildefit.stats.links import Link
 from tildefit.tables.blocks import Sums

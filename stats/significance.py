@@ -5,9 +5,9 @@ dispersion is known, and they are z and chi-squared tests.
 """
 
 import numpy as np
-from scipy import special
 
 from tildefit.runtime.arrays import Floats
+from tildefit.runtime.libraries import special
 from tildefit.stats.glm import Solution
 from tildefit.stats.multinomial import MultinomialSolution
 

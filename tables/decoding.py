@@ -11,11 +11,9 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from tildefit.runtime.errors import DataError
+from tildefit.runtime.libraries import pa, pc, pd
 from tildefit.tables.columns import Column, Factor, Integers, Level, Logical, Matrix, Times, take
 from tildefit.tables.levels import as_factor, relabel, spell
 

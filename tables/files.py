@@ -1,5 +1,7 @@
 """Naming data files, and what every kind of file offers once it is open."""
 
+from __future__ import annotations
+
 import glob
 import os
 import re
@@ -10,9 +12,8 @@ from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
-import pyarrow as pa
-
 from tildefit.runtime.errors import DataError, FileError, OptionError, choose, listing, suggestion
+from tildefit.runtime.libraries import pa
 from tildefit.runtime.options import refuse_unknown, whole_number
 from tildefit.runtime.threads import usable_cpus
 

@@ -1,12 +1,13 @@
 """The columns of files, read when they are first asked for and then kept."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Iterable
 from typing import Any
 
-import pyarrow as pa
-
 from tildefit.runtime.errors import FileError
+from tildefit.runtime.libraries import pa
 from tildefit.tables.files import File, Kinds, Source, reading
 
 

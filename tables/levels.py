@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import repeat
 
 import numpy as np
-import pandas as pd
 
 from tildefit.runtime.arrays import Floats, Ints
 from tildefit.runtime.errors import DataError
+from tildefit.runtime.libraries import pd
 from tildefit.tables.columns import Column, Factor, Integers, Level, Logical, Matrix, Times
 
 _NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)

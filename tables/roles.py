@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import DataError, counted
+from tildefit.runtime.libraries import pd
 from tildefit.tables.columns import (
     Column,
     Factor,

@@ -1,5 +1,7 @@
 """A user's table, whatever library it comes from, cut into blocks of rows."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,11 +11,9 @@ from functools import cached_property, partial, reduce
 from itertools import pairwise
 from typing import Any
 
-import pandas as pd
-import pyarrow as pa
-
 from tildefit.runtime.arrays import Ints
 from tildefit.runtime.errors import DataError, suggestion
+from tildefit.runtime.libraries import pa, pd
 from tildefit.runtime.threads import thread_count
 from tildefit.tables.blocks import Blocks
 from tildefit.tables.columns import Column, Factor, Matrix, take
@@ -36,7 +36,7 @@ class Rows:
     count: int
     columns: Mapping[str, Column]
 
-    def part(self, start: int, stop: int) -> "Rows":
+    def part(self, start: int, stop: int) -> Rows:
         columns = {name: take(column, slice(start, stop)) for name, column in self.columns.items()}
         return Rows(self.start + start, stop - start, columns)
 
@@ -80,7 +80,7 @@ class Table:
         return len(self.data)
 
     @staticmethod
-    def of(data: Any) -> "Table":
+    def of(data: Any) -> Table:
         return data if isinstance(data, Table) else Table(data)
 
     def add(self, name: str, values: Any) -> None:
@@ -93,7 +93,7 @@ class Table:
             if (length := length_of(self._stored[name])) != self.rows:
                 raise DataError(f"it has {length:,} values for {self.rows:,} rows")
 
-    def subset(self, rows: Ints) -> "Table":
+    def subset(self, rows: Ints) -> Table:
         """A table of some rows. Its columns, too, are only looked at when they are asked for."""
         result = copy(self)
         result.rows, result.index, result._whole = len(rows), None, (self, rows)

@@ -1,5 +1,7 @@
 """Handing a table back in the form that it came in, or as a file."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -7,11 +9,10 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import DataError, FileError, choose
+from tildefit.runtime.libraries import pa, pd
 from tildefit.runtime.storage import atomically
 from tildefit.tables.files import PathLike
 from tildefit.tables.files_columns import FileColumns
@@ -156,7 +157,7 @@ def _write_text(frame: pd.DataFrame, stream: Any, delimiter: str, is_first: bool
         stream.write(text.encode())
 
 
-def _defused(column: "pd.Series[Any]") -> Any:
+def _defused(column: pd.Series[Any]) -> Any:
     if column.dtype.kind == "f":  # a float32's shortest digits are another number as a float64
         return column.to_numpy(np.float64, na_value=np.nan)
     if column.dtype.kind in "biumM":
