@@ -1,13 +1,13 @@
 """Results for each row of a table that may not fit in memory: to a file, or left on a cluster."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import IO, Any, TypeAlias
 
-import pandas as pd
-import pyarrow as pa
-
 from tildefit.runtime.errors import DataError, OptionError, without_warnings
+from tildefit.runtime.libraries import pa, pd
 from tildefit.runtime.progress import report
 from tildefit.tables.files import PathLike
 from tildefit.tables.opening import cluster_of, stream_of

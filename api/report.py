@@ -1,5 +1,7 @@
 """One HTML page about a model. It needs no other file, runs no script and fetches nothing."""
 
+from __future__ import annotations
+
 import base64
 import io
 import os
@@ -10,8 +12,6 @@ from importlib.resources import files
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
-import pandas as pd
-
 from tildefit import plots
 from tildefit.display import MOST_ROWS, Summary, aligned, number, shown, with_gap
 from tildefit.glm import GLM
@@ -19,6 +19,7 @@ from tildefit.kmeans import KMeans
 from tildefit.model import Model
 from tildefit.multinomial import Multinomial
 from tildefit.runtime.errors import Cancelled, Error, OptionError, without_warnings
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.storage import atomically
 from tildefit.tables.levels import spell
 from tildefit.tables.table import Table

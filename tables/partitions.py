@@ -4,6 +4,8 @@ An engine knows how to run a function on each partition of its table, and nothin
 A partition reaches that function as an ordinary pandas or Arrow table.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
@@ -12,9 +14,9 @@ from functools import partial, reduce
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from tildefit.runtime.errors import Error
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.progress import report
 from tildefit.runtime.threads import serial_blas
 from tildefit.tables.blocks import Blocks, Statistic, quietly
@@ -26,7 +28,7 @@ S = TypeVar("S", bound=Statistic)
 
 Read: TypeAlias = Callable[[Any, int], Sequence[T]]
 """From a partition, and the position of its first row, to one or more blocks."""
-Transform: TypeAlias = Callable[[Any], pd.DataFrame]
+Transform: TypeAlias = Callable[[Any], "pd.DataFrame"]
 """From a partition to a result for each of its rows."""
 
 FAN_IN = 16  # statistics merged by one task, when there are more than the driver should receive

@@ -1,14 +1,15 @@
 """Files and Arrow datasets, read a block at a time."""
 
+from __future__ import annotations
+
 import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-import pyarrow as pa
-
 from tildefit.runtime.errors import FileError
+from tildefit.runtime.libraries import pa
 from tildefit.tables.blocks import Blocks
 from tildefit.tables.files import BATCH_ROWS, File, Kinds, Source
 from tildefit.tables.partitions import Partitions, Read
