@@ -153,8 +153,6 @@ def fit_kmeans(
 def _centers(options: Options, encoder: Encoder) -> Floats:
     """`init` as an array, a table of the design's columns, or rows like those of the data."""
     init, columns = options.init, encoder.schema.columns
-    if options.starts not in (None, 1):
-        raise OptionError("init= gives the one start, so starts= cannot be used with it")
     if hasattr(init, "toarray"):
         init = init.toarray()
     elif not isinstance(init, np.ndarray | pd.Series | Sequence | Real):

@@ -84,18 +84,14 @@ def fit_with(text: str, table: Table, options: Options) -> Any:
 
 
 def _fit(text: str, table: Table, options: Options) -> Any:
-    if parse_formula(text, options.limits).left is None:
-        if options.k is None and options.init is None:
-            raise FormulaError(
-                "the formula has no response; put one before the '~', or give k= for k-means"
-            )
+    clustering = parse_formula(text, options.limits).left is None
+    for name, conflict in options.conflicts(clustering).items():
+        raise (FormulaError if name == "k" else OptionError)(conflict)
+    if clustering:
         return fit_kmeans(text, table, options, [options.k] if options.k else [])[0][0]
     if isinstance(options.penalty, str):
-        return validated(
-            text, table, replace(options, penalty=None), folds=max(min(5, table.rows), 2)
-        ).best
-    if options.penalty is None and (options.l1_ratio, options.standardize) != (None, None):
-        raise OptionError("l1_ratio= and standardize= shape a penalty, so they need penalty=")
+        unpenalised, folds = replace(options, penalty=None), max(min(5, table.rows), 2)
+        return validated(text, table, unpenalised, folds=folds).best
     job = Job.of(text, table, options)
     model = job.solve_path([float(options.penalty)])[0] if options.penalty else job.solve()
     warn_of_troubles(model)

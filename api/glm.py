@@ -12,11 +12,12 @@ import numpy as np
 
 from tildefit import comparison, evaluation, inference
 from tildefit.display import Summary
+from tildefit.likelihood_model import LikelihoodModel
 from tildefit.matrix.batch import Batch
-from tildefit.model import Model, index_of, scored, warn_if_not_estimable, without_infinities
+from tildefit.model import index_of, scored, warn_if_not_estimable, without_infinities
 from tildefit.piecewise import Out, is_piecewise
 from tildefit.relativities import relativities
-from tildefit.runtime.arrays import Floats, Mask
+from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import choose, counted
 from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import refuse_unknown
@@ -29,7 +30,7 @@ from tildefit.troubles import overdispersion
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GLM(Model):
+class GLM(LikelihoodModel):
     """A design and its solution. It holds no rows, and never changes."""
 
     _solution: Solution
@@ -49,10 +50,6 @@ class GLM(Model):
         return family.theta if isinstance(family, NegativeBinomial) else None
 
     @property
-    def penalty(self) -> float:
-        return self._solution.penalty.strength if self._solution.penalty else 0.0
-
-    @property
     def coef(self) -> pd.Series[float]:
         """NaN for a column that is aliased."""
         return self._by_column(self._solution.coefficients, "coef")
@@ -64,27 +61,6 @@ class GLM(Model):
         return self._by_column(self._solution.std_err, "std_err")
 
     @property
-    def deviance(self) -> float:
-        return self._solution.deviance
-
-    @property
-    def null_deviance(self) -> float:
-        return self._solution.null_deviance
-
-    @property
-    def log_likelihood(self) -> float:
-        """NaN for a family that has none, and for counts that are not whole."""
-        return self._solution.log_likelihood
-
-    @property
-    def aic(self) -> float:
-        return 2 * self._solution.parameters - 2 * self.log_likelihood
-
-    @property
-    def bic(self) -> float:
-        return math.log(self.n_obs) * self._solution.parameters - 2 * self.log_likelihood
-
-    @property
     def dispersion(self) -> float:
         return self._solution.dispersion
 
@@ -94,35 +70,12 @@ class GLM(Model):
         return overdispersion(self._solution)
 
     @property
-    def n_obs(self) -> int:
-        """The rows used, not counting those of weight 0."""
-        return self._solution.rows
-
-    @property
     def df_residual(self) -> int:
         return self._solution.df_residual
 
     @property
     def df_null(self) -> int:
         return self.n_obs - self._schema.intercept
-
-    @property
-    def iterations(self) -> int:
-        return self._solution.iterations
-
-    @property
-    def converged(self) -> bool:
-        return self._solution.converged
-
-    @property
-    def aliased(self) -> list[str]:
-        """The columns that repeat earlier ones, or are empty."""
-        return self._named(self._solution.aliased)
-
-    @property
-    def separated(self) -> list[str]:
-        """The columns whose coefficient has no finite estimate."""
-        return self._named(self._solution.separated)
 
     def summary(self) -> Summary:
         return summarise_glm(self._schema, self._solution, self._options, self.dropped)
@@ -293,9 +246,6 @@ class GLM(Model):
     def __repr__(self) -> str:
         size = f"{counted(self.n_obs, 'row')}, {counted(self._solution.rank, 'coefficient')}"
         return f"<GLM {self.formula!r}: {self.family}, {self.link} link, {size}>"
-
-    def _named(self, flags: Mask) -> list[str]:
-        return [self._schema.columns[j] for j in np.flatnonzero(flags)]
 
     def _by_column(self, values: Floats, name: str) -> pd.Series[float]:
         values = np.where(self._solution.aliased, np.nan, values)

@@ -12,8 +12,9 @@ import numpy as np
 
 from tildefit import comparison, evaluation, inference
 from tildefit.display import Summary
+from tildefit.likelihood_model import LikelihoodModel
 from tildefit.matrix.batch import Batch
-from tildefit.model import Model, index_of, scored, warn_if_not_estimable
+from tildefit.model import index_of, scored, warn_if_not_estimable
 from tildefit.piecewise import Out, is_piecewise
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import counted
@@ -26,7 +27,7 @@ from tildefit.tables.opening import open_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Multinomial(Model):
+class Multinomial(LikelihoodModel):
     """Log odds of each class against the first. Under a penalty every class has coefficients."""
 
     _solution: MultinomialSolution
@@ -38,10 +39,6 @@ class Multinomial(Model):
         return self._classes
 
     @property
-    def penalty(self) -> float:
-        return self._solution.penalty.strength if self._solution.penalty else 0.0
-
-    @property
     def coef(self) -> pd.DataFrame:
         """Columns of the design by classes."""
         return self._by_class(self._solution.coefficients[self._solution.baseline :])
@@ -50,47 +47,6 @@ class Multinomial(Model):
     def std_err(self) -> pd.DataFrame:
         """NaN under a penalty, and for a model too wide for its covariance to be written out."""
         return self._by_class(self._solution.std_err)
-
-    @property
-    def deviance(self) -> float:
-        return self._solution.deviance
-
-    @property
-    def null_deviance(self) -> float:
-        return self._solution.null_deviance
-
-    @property
-    def log_likelihood(self) -> float:
-        return -self.deviance / 2
-
-    @property
-    def aic(self) -> float:
-        return self.deviance + 2 * self._solution.parameters
-
-    @property
-    def bic(self) -> float:
-        return self.deviance + math.log(self.n_obs) * self._solution.parameters
-
-    @property
-    def n_obs(self) -> int:
-        return self._solution.rows
-
-    @property
-    def iterations(self) -> int:
-        return self._solution.iterations
-
-    @property
-    def converged(self) -> bool:
-        return self._solution.converged
-
-    @property
-    def aliased(self) -> list[str]:
-        return self._column_index[self._solution.aliased].tolist()
-
-    @property
-    def separated(self) -> list[str]:
-        """The columns in which some class has no finite estimate."""
-        return self._column_index[np.asarray(self._solution.separated.any(axis=0))].tolist()
 
     def summary(self) -> Summary:
         return summarise_multinomial(self._schema, self._solution, self._options, self.dropped)

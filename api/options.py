@@ -90,6 +90,20 @@ class Options(Context):
                 needs = "with a response" if clustering else "with no response, such as '~ x + z'"
                 raise OptionError(f"{name}= is for a formula {needs}")
 
+    def conflicts(self, clustering: bool) -> dict[str, str]:
+        """By name, the options that are only of use with another, or without it."""
+        found = {}
+        if clustering and self.k is None and self.init is None:
+            found["k"] = (
+                "the formula has no response; put one before the '~', or give k= for k-means"
+            )
+        if self.init is not None and self.starts not in (None, 1):
+            found["starts"] = "init= gives the one start, so starts= cannot be used with it"
+        for name in "l1_ratio", "standardize":
+            if not clustering and self.penalty is None and getattr(self, name) is not None:
+                found[name] = f"{name}= shapes a penalty, so it needs penalty="
+        return found
+
     def stopping(self, usual: Stopping) -> Stopping:
         return Stopping(
             tol=usual.tol if self.tol is None else self.tol,

@@ -54,6 +54,10 @@ class MultinomialSolution:
         return np.sqrt(self.covariance.diagonal).reshape(shape)
 
     @property
+    def log_likelihood(self) -> float:
+        return -self.deviance / 2
+
+    @property
     def parameters(self) -> float:
         classes, columns = len(self.coefficients), int(np.count_nonzero(~self.aliased))
         return math.nan if self.penalty else (classes - 1) * columns

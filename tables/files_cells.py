@@ -172,9 +172,11 @@ class Reader:
         distinct, weights = counts.field("values"), counts.field("counts")
 
         def mostly(pattern: str) -> bool:
+            """By rows or, since one word such as `unknown` can fill most of them, by values."""
             fits = _match(distinct, pattern)
             rows = pc.sum(pc.filter(weights, fits), min_count=0).as_py()
-            return bool(2 * fits.true_count > len(fits) or 2 * rows >= pc.sum(weights).as_py())
+            by_values = fits.true_count >= 2 * (len(fits) - fits.true_count)
+            return bool(by_values or 2 * rows >= pc.sum(weights).as_py())
 
         if kind == "date" or (kind is None and self._is_dated(distinct)):
             return self._date_reading(cells, distinct)

@@ -150,8 +150,12 @@ class _Entry:
         options = Options()
         with self.at(_blamed(sound)):
             options = Options(**sound)
-        if clustering is not None:
-            self._check_needs(sound, clustering)
+        # A key whose value was refused is absent from the options, but is not to be asked for.
+        if clustering is not None and not {"k", "init", "penalty"} & (
+            self.values.keys() - sound.keys()
+        ) & set(self.own):
+            for key, conflict in options.conflicts(clustering).items():
+                self._note(key, OptionError(conflict))
         return text, options
 
     def outputs(self, folder: Path, outputs: Outputs) -> dict[str, Path]:
@@ -192,19 +196,6 @@ class _Entry:
                 return {}
             return group
         return {}
-
-    def _check_needs(self, sound: Collection[str], clustering: bool) -> None:
-        """Options that are only of use with another, or without it."""
-        faults = {}
-        if clustering and not {"k", "init"} & self.values.keys():
-            faults["k"] = "the formula has no response; put one before the '~', or give k"
-        if "init" in sound and "starts" in sound and self.values["starts"] != 1:
-            faults["starts"] = "init gives the one start, so starts cannot be used with it"
-        for key in "l1_ratio", "standardize":
-            if key in sound and "penalty" not in self.values:
-                faults[key] = f"{key} shapes a penalty, so it needs penalty"
-        for key, message in faults.items():
-            self._note(key, OptionError(message))
 
 
 def limits_of(given: object) -> Limits:
