@@ -126,7 +126,7 @@ def test_has_no_standard_errors_or_aic():
         ({"penalty": np.array([0.1, 0.2])}, "penalty"),
         ({"penalty": "lasso"}, '"cv"'),
         ({"penalty": 1, "l1_ratio": 2}, "from 0 to 1"),
-        ({"l1_ratio": 0.5}, "need penalty="),
+        ({"l1_ratio": 0.5}, "needs penalty="),
     ],
 )
 def test_refusals(options, message):
