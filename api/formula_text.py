@@ -1,11 +1,12 @@
 """A formula on its own, before there are any data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.types import is_list_like
+from pandas.api.types import is_list_like, pandas_dtype
 
 from tildefit.formula.checking import problems
 from tildefit.formula.evaluator import columns_of
@@ -17,6 +18,7 @@ from tildefit.formula.training import Context
 from tildefit.runtime.errors import Error, FormulaError, OptionError
 from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
 from tildefit.runtime.options import refuse_unknown
+from tildefit.runtime.progress import within
 from tildefit.tables.decoding import is_from
 from tildefit.tables.table import Table
 
@@ -42,12 +44,13 @@ class Formula:
     ) -> None:
         self.text = text_of(text)
         self.params, self.functions, self.limits = params, functions, limits
-        left, right = parse_formula(self.text, Context(limits=limits).limits)
-        terms = expand(left, right, None, limits)
         constants, table = named_constants(params, ()), function_table(functions)
-        named = (*terms.variables, *terms.offsets, *terms.removed)
-        typed = (left, *(node for node in named if not isinstance(node, Dot)))
-        nodes = [resolved(node, constants, table) for node in typed if node]
+        with within(Context(limits=limits).limits.seconds):
+            left, right = parse_formula(self.text, limits)
+            terms = expand(left, right, None, limits)
+            named = (*terms.variables, *terms.offsets, *terms.removed)
+            typed = (left, *(node for node in named if not isinstance(node, Dot)))
+            nodes = [resolved(node, constants, table) for node in typed if node]
         self.response = left.label if left else None
         self.terms = tuple(terms.labels())
         self.intercept = terms.intercept
@@ -64,8 +67,11 @@ class Formula:
         'a is text, but log() needs numbers'
         """
         context = Context(params=self.params, functions=self.functions, limits=self.limits)
-        if isinstance(columns, list | tuple | set | pd.Index):
-            return problems(self.text, Table(dict.fromkeys(columns, ())), context, typed=False)
+        if isinstance(columns, list | tuple | Set | pd.Index):
+            if not all(isinstance(name, str | int) for name in columns):
+                raise OptionError("a list of columns must hold their names")
+            table = _table_of_types((name, "number") for name in columns)
+            return problems(self.text, table, context, typed=False)
         return problems(self.text, _typed_table(columns), context)
 
     def check(self, columns: Any) -> None:
@@ -97,25 +103,39 @@ def _typed_table(columns: Any) -> Table:
         return Table(columns.empty_table())
     if isinstance(columns, Mapping) and is_from("polars", columns):
         return Table(columns.to_frame())  # type: ignore[attr-defined]
-    if not isinstance(columns, Mapping | pd.Series):
-        return Table.of(columns)
-    return Table({name: _empty(name, kind) for name, kind in columns.items()})
+    if isinstance(columns, pd.Series) or (
+        isinstance(columns, Mapping) and not any(map(_is_column, columns.values()))
+    ):
+        return _table_of_types(columns.items())
+    return Table.of(columns)
 
 
-def _empty(name: object, kind: Any) -> Any:
-    """No rows of the named type or, given a column, of its type."""
-    if is_list_like(kind) and not isinstance(kind, type):
-        return kind
+def _is_column(value: Any) -> bool:
+    return is_list_like(value) and not isinstance(value, type | pa.DataType)
+
+
+def _table_of_types(pairs: Iterable[tuple[Any, Any]]) -> Table:
+    """A name may repeat, as it can in the data."""
+    columns = [_empty(name, kind) for name, kind in pairs]
+    return Table(pd.concat(columns, axis=1) if columns else {})
+
+
+def _empty(name: Any, kind: Any) -> "pd.Series[Any]":
     try:
-        dtype = pd.api.types.pandas_dtype(_DTYPES.get(kind, kind))
-    except TypeError:
+        dtype = (
+            pd.ArrowDtype(kind)
+            if isinstance(kind, pa.DataType)
+            else pandas_dtype(_DTYPES.get(kind, kind))
+        )
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories is None:
+            dtype = pd.CategoricalDtype(pd.Index([], "string"), dtype.ordered)
+        # With no rows, Python objects would pass for numbers.
+        is_text = isinstance(dtype, np.dtype) and dtype.kind in "OSU"
+        return pd.Series(dtype="string" if is_text else dtype, name=str(name))
+    except (TypeError, ValueError, SyntaxError):
         raise OptionError(
             f"column {name!r} has no type {kind!r}; use {', '.join(_DTYPES)}"
         ) from None
-    is_text = pd.api.types.is_string_dtype(dtype) or dtype == "category"
-    return pd.Series(
-        [], dtype="string" if is_text and not getattr(dtype, "ordered", False) else dtype
-    )
 
 
 def text_of(formula: object) -> str:

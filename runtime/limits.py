@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from numbers import Real
 
 from tildefit.runtime.errors import LimitError, OptionError, Span
 from tildefit.runtime.options import refuse_unknown
@@ -24,12 +25,12 @@ class Limits:
     memory: int = 8 * 2**30
     """Estimated bytes, beyond the data themselves."""
     seconds: float = math.inf
-    """Time for one call that fits or builds a matrix."""
+    """Time for one call that checks a formula, fits, builds a matrix or loads."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if not isinstance(value, int | float) or not value > 0:
+            if not isinstance(value, Real) or value <= 0 or value != value:
                 raise OptionError(f"the limit on {field.name} must be above 0, not {value!r}")
         if self.nesting > _DEEPEST:
             raise OptionError(f"the limit on nesting cannot be above {_DEEPEST}")

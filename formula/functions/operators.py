@@ -21,7 +21,7 @@ from tildefit.formula.functions.kinds import (
 from tildefit.formula.functions.signature import Function, parameters_of
 from tildefit.formula.functions.vectors import colon
 from tildefit.runtime.arrays import Floats
-from tildefit.runtime.errors import DataError
+from tildefit.runtime.errors import DataError, KindError
 from tildefit.tables.columns import (
     Column,
     Factor,
@@ -57,7 +57,7 @@ def _comparable(left: Column, right: Column, ordering: bool) -> tuple[Any, Any]:
         return a.per_row(LevelIndex(b.levels).positions(a.levels), -1, np.intp), b.codes
     if not (a.ordered or b.ordered):
         found = describe_kind(left if isinstance(left, Factor) else right)
-        raise DataError(f"{found} has no order to compare by; use ordered() or as.numeric()")
+        raise KindError(f"{found} has no order to compare by; use ordered() or as.numeric()")
     scale = a if a.ordered else b
     return _places(a, scale), _places(b, scale)
 
