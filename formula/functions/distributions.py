@@ -1,5 +1,6 @@
 """The table of distributions, and the density, probability and quantile function of each."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -55,7 +56,7 @@ UNBOUNDED = Range("a number above 0", 0, np.inf)
 SHAPE = Range("a number above 0 and at most 1e12", 0, _LARGEST)
 COUNT = Range("a whole number from 0 to 1e12", -1, _LARGEST, whole=True)
 SIZE = Range("a whole number from 1 to 1e12", 0, _LARGEST, whole=True)
-CHANCE = Range("a number from 0 to 1", float(np.nextafter(0, -1)), 1)
+CHANCE = Range("a number from 0 to 1", math.nextafter(0, -1), 1)
 SOME_CHANCE = Range("a number above 0 and at most 1", 0, 1)
 
 
