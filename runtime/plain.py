@@ -38,7 +38,8 @@ def to_plain(value: Any) -> Any:
         parts = map(_plain_array, (value.data, value.indices, value.indptr))
         return {"shape": to_plain(value.shape), "csr": list(parts)}
     if is_dataclass(value) or hasattr(value, "_fields"):
-        return {name: to_plain(getattr(value, name)) for name in fields_of(type(value))}
+        kind: Any = type(value)
+        return {name: to_plain(getattr(value, name)) for name in fields_of(kind)}
     if isinstance(value, Mapping):
         return [[key, to_plain(item)] for key, item in value.items()]  # their order matters
     return [item if type(item) is str else to_plain(item) for item in value]
@@ -90,7 +91,7 @@ def _read(kind: Any, plain: Any) -> Any:
     if kind is Sparse:
         return _read_sparse(plain)
     if is_dataclass(kind) or hasattr(kind, "_fields"):
-        return kind(**{name: _read(own, plain[name]) for name, own in fields_of(kind).items()})  # type: ignore[operator]
+        return kind(**{name: _read(own, plain[name]) for name, own in fields_of(kind).items()})
     if origin is Mapping:
         return {
             _checked(key, str): _read(arguments[1], item) for key, item in _checked(plain, list)

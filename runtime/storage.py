@@ -1,7 +1,6 @@
 """Files that are never seen half written, and the JSON document that holds a saved model."""
 
 import hashlib
-import io
 import json
 import os
 import secrets
@@ -17,10 +16,14 @@ FORMAT_VERSION = 1
 
 Target: TypeAlias = str | os.PathLike[str] | IO[Any]
 
+_MALFORMED = ValueError, TypeError, LookupError, ArithmeticError, RecursionError
+
 
 @contextmanager
 def atomically(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path to write to, which takes the place of `path` if all goes well."""
+    if "\0" in os.fspath(path):
+        raise FileError(f"cannot write {os.fspath(path)!r}: no file can have that name")
     final = Path(os.path.realpath(path))
     if final.exists() and not final.is_file():
         raise FileError(f"cannot write {os.fspath(path)}: it is not an ordinary file")
@@ -48,8 +51,15 @@ def write_document(target: Target, kind: str, content: Any) -> None:
     if isinstance(target, str | os.PathLike):
         with atomically(target) as temporary:
             temporary.write_text(text, "utf-8")
-    else:
-        _stream(target, "write")(text if isinstance(target, io.TextIOBase) else text.encode())
+        return
+    write = _stream(target, "write")
+    try:
+        try:
+            write(text)
+        except TypeError:  # many wrappers of files show in no other way that they take bytes
+            write(text.encode())
+    except (OSError, ValueError) as error:
+        raise FileError(f"cannot write to the stream: {error}") from error
 
 
 @contextmanager
@@ -66,6 +76,8 @@ def read_document(source: Target) -> Iterator[tuple[str, Any]]:
                 f"{name} has format version {document['version']}, and this tildefit reads up to"
                 f" {FORMAT_VERSION}; upgrade tildefit"
             )
+        if document["version"] < 1:
+            raise ValueError("there is no such version")
         if document["sha256"] != _digest(document["content"]):
             raise FileError(f"{name} is damaged: it does not match its checksum")
         yield document["kind"], document["content"]
@@ -73,8 +85,9 @@ def read_document(source: Target) -> Iterator[tuple[str, Any]]:
         raise FileError(f"cannot read {name}: {error.strerror or error}") from error
     except Error:
         raise
-    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
-        raise FileError(f"{name} is damaged, or is not a saved model: {error!r:.200}") from error
+    except _MALFORMED as error:
+        cause = f"found no {error}" if isinstance(error, KeyError) else str(error)
+        raise FileError(f"{name} is damaged, or is not a saved model: {cause:.200}") from error
 
 
 def _digest(content: Any) -> str:
