@@ -7,6 +7,7 @@ from typing import Any
 from tildefit.clustering import fit_kmeans
 from tildefit.formula.parser import parse_formula
 from tildefit.formula_text import Formula, text_of
+from tildefit.learners import fit_learner
 from tildefit.options import Options
 from tildefit.paths import validated
 from tildefit.regression import Job, warn_of_troubles
@@ -35,6 +36,10 @@ def fit(
     init: Any = None,
     starts: int | None = None,
     scale: str | None = None,
+    method: str | None = None,
+    rank: int | None = None,
+    smoothing: float | None = None,
+    estimator: Any = None,
     unseen: str = "error",
     max_iter: int | None = None,
     tol: float | None = None,
@@ -66,7 +71,12 @@ def fit(
         starts: how many seedings to try, by default 10.
         scale: a scaling method for the numeric columns.
 
-    Either:
+    Other learners:
+        method: `"svm"` or `"naive_bayes"` for a `Classifier`, `"als"` for a `Recommender`.
+        rank, smoothing: the number of factors for ALS, and naive Bayes's added count.
+        estimator: any of scikit-learn's, to be fitted to the sparse matrix.
+
+    Any:
         weights: a column's name, or an array.
         unseen: what a new level means later: `"error"`, `"nan"` or `"baseline"`.
         max_iter, tol: when to stop.
@@ -86,7 +96,9 @@ def fit_with(text: str, table: Table, options: Options) -> Any:
 def _fit(text: str, table: Table, options: Options) -> Any:
     clustering = parse_formula(text, options.limits).left is None
     for name, conflict in options.conflicts(clustering).items():
-        raise (FormulaError if name == "k" else OptionError)(conflict)
+        raise (FormulaError if name == "k" and options.k is None else OptionError)(conflict)
+    if options.is_for_learner:
+        return fit_learner(text, table, options)
     if clustering:
         return fit_kmeans(text, table, options, [options.k] if options.k else [])[0][0]
     if isinstance(options.penalty, str):

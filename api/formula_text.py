@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-from pandas.api.types import is_list_like, pandas_dtype
 
 from tildefit.formula.checking import problems
 from tildefit.formula.evaluator import columns_of
@@ -16,6 +13,7 @@ from tildefit.formula.syntax import Dot
 from tildefit.formula.terms import expand
 from tildefit.formula.training import Context
 from tildefit.runtime.errors import Error, FormulaError, OptionError
+from tildefit.runtime.libraries import pa, pd
 from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
 from tildefit.runtime.options import refuse_unknown
 from tildefit.runtime.progress import within
@@ -111,7 +109,7 @@ def _typed_table(columns: Any) -> Table:
 
 
 def _is_column(value: Any) -> bool:
-    return is_list_like(value) and not isinstance(value, type | pa.DataType)
+    return pd.api.types.is_list_like(value) and not isinstance(value, type | pa.DataType)
 
 
 def _table_of_types(pairs: Iterable[tuple[Any, Any]]) -> Table:
@@ -125,7 +123,7 @@ def _empty(name: Any, kind: Any) -> "pd.Series[Any]":
         dtype = (
             pd.ArrowDtype(kind)
             if isinstance(kind, pa.DataType)
-            else pandas_dtype(_DTYPES.get(kind, kind))
+            else pd.api.types.pandas_dtype(_DTYPES.get(kind, kind))
         )
         if isinstance(dtype, pd.CategoricalDtype) and dtype.categories is None:
             dtype = pd.CategoricalDtype(pd.Index([], "string"), dtype.ordered)

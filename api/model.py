@@ -1,5 +1,7 @@
 """What every fitted model has: a design, and a way to score new rows through it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, partial
@@ -111,7 +113,7 @@ class Model:
         return self._encoder.schema
 
     @cached_property
-    def _column_index(self) -> "pd.Index[str]":
+    def _column_index(self) -> pd.Index[str]:
         return pd.Index(list(self._schema.columns), dtype=str)
 
     def _require_named_weights(self) -> None:
@@ -197,7 +199,16 @@ def without_infinities(values: Floats, encoded: Encoded) -> Floats:
     return values
 
 
-def index_of(table: Table) -> "pd.Index[Any]":
+def best_labels(scores: pd.DataFrame) -> pd.Series[Any]:
+    """For each row, the name of the column that is highest."""
+    values = scores.to_numpy()
+    codes = np.where(np.isnan(values).any(axis=1), -1, values.argmax(axis=1))
+    return pd.Series(
+        pd.Categorical.from_codes(codes, scores.columns), scores.index, name="prediction"
+    )
+
+
+def index_of(table: Table) -> pd.Index[Any]:
     return pd.RangeIndex(table.rows) if table.index is None else table.index
 
 

@@ -14,7 +14,7 @@ from tildefit import comparison, evaluation, inference
 from tildefit.display import Summary
 from tildefit.likelihood_model import LikelihoodModel
 from tildefit.matrix.batch import Batch
-from tildefit.model import index_of, scored, warn_if_not_estimable
+from tildefit.model import best_labels, index_of, scored, warn_if_not_estimable
 from tildefit.piecewise import Out, is_piecewise
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import counted
@@ -87,13 +87,8 @@ class Multinomial(LikelihoodModel):
         table = open_table(data)
         if is_piecewise(table, out):
             return self._piecewise(self.predict, table, out, keep, unseen=unseen, threads=threads)
-        chances = self.predict_proba(table, unseen=unseen, threads=threads)
-        values = chances.to_numpy()
-        codes = np.where(np.isnan(values[:, 0]), -1, values.argmax(axis=1))
-        labels = pd.Categorical.from_codes(codes, chances.columns)
-        return pd.Series(labels, chances.index, name="prediction")
+        return best_labels(self.predict_proba(table, unseen=unseen, threads=threads))
 
-    @refuse_unknown
     def coef_table(self, *, level: float = 0.95) -> pd.DataFrame:
         """By class and column: the term and level, the estimate, a Wald test and an interval."""
         return inference.coef_table(self, self._solution, level)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Real
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -27,8 +27,19 @@ WEIGHTS = "(weights)"  # the column that weights given as an array become
 
 _FOR_REGRESSION = ("family", "link", "power", "theta", "penalty", "l1_ratio", "standardize")
 _FOR_CLUSTERING = ("k", "init", "starts", "scale")
-_NOT_SAVED = ("params", "functions", "limits", "progress", "threads", "init")
+_NOT_SAVED = ("params", "functions", "limits", "progress", "threads", "init", "estimator")
 _MOST_STARTS = 1_000
+_MOST_RANK = 500
+METHODS = {
+    "svm": ("penalty", "l1_ratio", "standardize"),
+    "naive_bayes": ("smoothing",),
+    "als": ("rank", "penalty"),
+}
+"""With the options that each takes, of those that only some models do."""
+
+
+class Estimator(Protocol):
+    def fit(self, X: Any, y: Any) -> Any: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +58,10 @@ class Options(Context):
     init: Any = None
     starts: int | None = None
     scale: str | None = None
+    method: str | None = None
+    rank: int | None = None
+    smoothing: float | None = None
+    estimator: Estimator | None = None
     unseen: str = "error"
     max_iter: int | None = None
     tol: float | None = None
@@ -58,7 +73,7 @@ class Options(Context):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in (*_FOR_REGRESSION, "k", "starts", "scale"):
+        for name in (*_FOR_REGRESSION, "k", "starts", "scale", "method", "rank", "smoothing"):
             if not isinstance(value := getattr(self, name), str | Real | np.bool_ | None):
                 hint = "; fit_path() takes several" * (name == "penalty")
                 raise OptionError(
@@ -82,10 +97,22 @@ class Options(Context):
         between("tol", 0 if self.tol is None else self.tol, 0, 1)
         if self.scale is not None:
             method_named(self.scale)
+        if self.method is not None:
+            choose("method", self.method, METHODS)
+        if self.rank is not None:
+            between("rank", whole_number("rank", self.rank, 1), 1, _MOST_RANK)
+        if self.smoothing is not None:
+            positive("smoothing", self.smoothing)
+
+    @property
+    def is_for_learner(self) -> bool:
+        return self.method is not None or self.estimator is not None
 
     def require_purpose(self, clustering: bool) -> None:
         """Refuse the options of the other kind of model."""
-        for name in _FOR_REGRESSION if clustering else _FOR_CLUSTERING:
+        for name in (
+            (*_FOR_REGRESSION, "method", "rank", "smoothing") if clustering else _FOR_CLUSTERING
+        ):
             if getattr(self, name) is not None:
                 needs = "with a response" if clustering else "with no response, such as '~ x + z'"
                 raise OptionError(f"{name}= is for a formula {needs}")
@@ -93,6 +120,20 @@ class Options(Context):
     def conflicts(self, clustering: bool) -> dict[str, str]:
         """By name, the options that are only of use with another, or without it."""
         found = {}
+        if self.is_for_learner:
+            owner = f"method={self.method!r}" if self.estimator is None else "estimator="
+            taken = (
+                ("method", *METHODS[self.method]) if self.method and self.estimator is None else ()
+            )
+            for name in (*_FOR_REGRESSION, *_FOR_CLUSTERING, "method", "rank", "smoothing"):
+                if name not in taken and getattr(self, name) is not None:
+                    found[name] = f"{name}= is not an option of {owner}"
+            if self.penalty in (0, "cv"):
+                found.setdefault("penalty", f"{owner} needs a number above 0 for penalty=")
+            return found
+        for name, method in ("rank", "als"), ("smoothing", "naive_bayes"):
+            if getattr(self, name) is not None:
+                found[name] = f"{name}= is for method={method!r}"
         if clustering and self.k is None and self.init is None:
             found["k"] = (
                 "the formula has no response; put one before the '~', or give k= for k-means"

@@ -151,6 +151,8 @@ def validated(
 
 
 def _unpenalised(options: Options) -> Options:
+    if options.is_for_learner or (options.rank, options.smoothing) != (None, None):
+        raise OptionError("a path is of GLMs, and takes no method= or estimator=")
     if options.penalty is not None:
         raise OptionError("a path takes penalties=, not penalty=")
     return options

@@ -1,10 +1,13 @@
 """The public names, which `tildefit` hands on."""
 
+from tildefit.classifier import Classifier
 from tildefit.clustering import KComparison, compare_k
 from tildefit.comparison import anova
 from tildefit.config.problems import ConfigError
 from tildefit.config.running import run
+from tildefit.decomposition import Decomposition, pca, svd
 from tildefit.description import describe
+from tildefit.external import External
 from tildefit.fitting import fit
 from tildefit.formula.design import Design, ModelMatrix
 from tildefit.formula_text import Formula
@@ -13,6 +16,7 @@ from tildefit.kmeans import KMeans
 from tildefit.matrices import model_matrix
 from tildefit.multinomial import Multinomial
 from tildefit.paths import CrossValidation, PenaltyPath, cross_validate, fit_path
+from tildefit.recommender import Recommender
 from tildefit.runtime.errors import (
     Cancelled,
     ConvergenceWarning,
@@ -35,12 +39,15 @@ from tildefit.tables.files import File
 __all__ = [
     "GLM",
     "Cancelled",
+    "Classifier",
     "ConfigError",
     "ConvergenceWarning",
     "CrossValidation",
     "DataError",
+    "Decomposition",
     "Design",
     "Error",
+    "External",
     "File",
     "FileError",
     "FitError",
@@ -56,6 +63,7 @@ __all__ = [
     "OptionError",
     "PenaltyPath",
     "Progress",
+    "Recommender",
     "Scaler",
     "TildefitWarning",
     "anova",
@@ -66,7 +74,9 @@ __all__ = [
     "fit_path",
     "load",
     "model_matrix",
+    "pca",
     "reporting",
     "run",
     "scale",
+    "svd",
 ]

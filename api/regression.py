@@ -23,6 +23,7 @@ from tildefit.runtime.errors import (
     listing,
     warn,
 )
+from tildefit.runtime.limits import Limits
 from tildefit.runtime.threads import serial_blas
 from tildefit.stats.families import Family, family_named
 from tildefit.stats.glm import Solution, fit_glm, glm_path
@@ -103,21 +104,25 @@ class Job:
 
     @property
     def _classes(self) -> list[str]:
-        classes = [spell(level) for level in self._response.levels or ()]
-        if len(classes) > max(20, self.encoded.rows / 2):
-            found = f"{len(classes):,} classes in {self.encoded.rows:,} rows"
-            raise DataError(f"the response {self._response.label} has {found}, too many to fit")
-        cells = len(classes) * (
-            self.encoded.batches.rows_held(self.encoded.rows) + 4 * self.encoded.width
-        )
-        self.options.limits.check("memory", 24 * cells, f"{len(classes):,} classes would take {{}}")
-        return classes
+        return classes_of(self.encoder.schema, self.encoded, self.options.limits)
 
     def _model(self, solution: Solution | MultinomialSolution) -> Regression:
         options = replace(self.options, penalty=solution.penalty and solution.penalty.strength)
         if isinstance(solution, Solution):
             return GLM(self.encoder, options, self.dropped, solution)
         return Multinomial(self.encoder, options, self.dropped, solution)
+
+
+def classes_of(schema: Schema, encoded: Encoded, limits: Limits) -> list[str]:
+    """The names of a response's classes, unless they are too many."""
+    assert schema.response
+    classes = [spell(level) for level in schema.response.levels or ()]
+    if len(classes) > min(max(20, encoded.rows / 2), _MOST_CLASSES):
+        found = f"{len(classes):,} classes in {encoded.rows:,} rows"
+        raise DataError(f"the response {schema.response.label} has {found}, too many to fit")
+    cells = len(classes) * (encoded.batches.rows_held(encoded.rows) + 4 * encoded.width)
+    limits.check("memory", 24 * cells, f"{len(classes):,} classes would take {{}}")
+    return classes
 
 
 def warn_of_troubles(*models: Regression) -> None:
@@ -145,10 +150,6 @@ def _checked_family(schema: Schema, options: Options) -> Family | None:
     if options.family == "multinomial":
         if schema.offsets:
             raise FormulaError("the multinomial family can use no offset")
-        if len(levels) > _MOST_CLASSES:
-            raise DataError(
-                f"the response {label} has {len(levels):,} classes; the most is {_MOST_CLASSES:,}"
-            )
         return None
     family = family_named(options.family, options.link, options.power, options.theta)
     if levels and not family.is_share:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tildefit.classifier import Classifier
+from tildefit.decomposition import Decomposition
 from tildefit.formula.checking import is_as_described
 from tildefit.formula.design import Design
 from tildefit.formula.encoder import Encoder
@@ -15,20 +17,27 @@ from tildefit.formula.schema import Schema
 from tildefit.formula.syntax import Call
 from tildefit.glm import GLM
 from tildefit.kmeans import KMeans
+from tildefit.matrix.principal_axes import Axes
 from tildefit.model import Model
 from tildefit.multinomial import Multinomial
 from tildefit.options import Options
+from tildefit.recommender import Recommender
 from tildefit.runtime.errors import DataError, FileError, FormulaError, OptionError, listing
 from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
 from tildefit.runtime.options import refuse_unknown
 from tildefit.runtime.plain import fields_of, from_plain
 from tildefit.runtime.storage import Target, read_document
 from tildefit.scalers import Scaler
+from tildefit.stats.als import Factorisation
 from tildefit.stats.glm import Solution
 from tildefit.stats.kmeans import KMeansSolution
+from tildefit.stats.linear_classifiers import LinearScores
 from tildefit.stats.multinomial import MultinomialSolution
 
-_MODELS: dict[str, type[Model]] = {kind.__name__: kind for kind in (GLM, Multinomial, KMeans)}
+_MODELS: dict[str, type[Model]] = {
+    kind.__name__: kind
+    for kind in (GLM, Multinomial, KMeans, Classifier, Recommender, Decomposition)
+}
 
 
 @refuse_unknown
@@ -101,11 +110,26 @@ def _as_damage() -> Iterator[None]:
 
 
 def _check_solution(
-    solution: Solution | MultinomialSolution | KMeansSolution, schema: Schema
+    solution: Solution | MultinomialSolution | KMeansSolution | LinearScores | Factorisation | Axes,
+    schema: Schema,
 ) -> None:
     """The kernels trust these shapes."""
     width, response = schema.width, schema.response
-    _require((response is None) == isinstance(solution, KMeansSolution), "response and kind")
+    _require((response is None) == isinstance(solution, KMeansSolution | Axes), "response and kind")
+    if isinstance(solution, Axes):
+        _require_shape(solution, (width, len(solution.singular_values)), "vectors")
+        _require_shape(solution, (width,), "means", "divisors")
+        return
+    if isinstance(solution, Factorisation):
+        for variable, side in zip(schema.variables, ("users", "items"), strict=True):
+            _require_shape(solution, (variable.size, solution.users.shape[-1]), side)
+        return
+    if isinstance(solution, LinearScores):
+        _require_shape(
+            solution, (classes := response.size if response else 0, width), "coefficients"
+        )
+        _require_shape(solution, (classes,), "biases", "class_weights")
+        return
     if isinstance(solution, KMeansSolution):
         k, dense = len(solution.centers), solution.made_dense
         _require_shape(solution, (k, width), "centers")

@@ -85,7 +85,7 @@ def summarise_multinomial(
 def summarise_kmeans(
     schema: Schema, solution: KMeansSolution, options: Options, dropped: int, profile: pd.DataFrame
 ) -> Summary:
-    facts = list(_design_facts(schema, int(solution.counts.sum()), dropped))
+    facts = list(design_facts(schema, int(solution.counts.sum()), dropped))
     facts.append(("Scaling", options.scale or "none"))
     values, inertia = profile.to_numpy(), float(solution.inertias.sum())
     rows = [[str(profile.index[i]), *aligned(values[i]), ""] for i in shown(len(values))]
@@ -102,7 +102,7 @@ def summarise_kmeans(
     return Summary(title, facts, header, with_gap(rows, len(values)), figures, notes)
 
 
-def _design_facts(schema: Schema, rows: int, dropped: int) -> Iterator[tuple[str, str]]:
+def design_facts(schema: Schema, rows: int, dropped: int) -> Iterator[tuple[str, str]]:
     yield "Formula", " ".join(schema.formula.split())
     if learned := schema.learned():
         yield "Learned", listing(learned, 4)
@@ -119,7 +119,7 @@ def _facts(
     dropped: int,
     family: str,
 ) -> Iterator[tuple[str, str]]:
-    yield from _design_facts(schema, solution.rows, dropped)
+    yield from design_facts(schema, solution.rows, dropped)
     yield "Family", family if options.family else f"{family} (chosen from the response)"
     if penalty := solution.penalty:
         kind = {0: "ridge", 1: "lasso"}.get(

@@ -1,6 +1,7 @@
 """The tables to measure on, each with its model. A generator's default `rows` is its full size."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -112,3 +113,29 @@ def documents(rows: int = 300_000, seed: int = 7) -> sparse.csr_array:
     columns = rng.permutation(np.concatenate(terms)).ravel().astype(np.int32)
     places = np.arange(rows, dtype=np.int32).repeat(54), columns
     return sparse.csr_array((0.5 + rng.random(len(columns)), places), (rows, 500))
+
+
+def news(rows: int = 677_000, seed: int = 8) -> dict[str, Any]:
+    """Stories of unit length over 47,000 terms at 0.15% density, on 100 topics, and a label."""
+    rng, terms, length = np.random.default_rng(seed), 47_000, 80
+    topics = rng.choice(100, rows, p=(shares := 1 / np.arange(3, 103)) / shares.sum())
+    # Half of a story's words follow Zipf's law, and half follow it in its topic's own order.
+    ranks = (
+        np.exp(rng.uniform(np.log(10), np.log(terms + 10), (rows, length))).astype(np.int32) - 10
+    )
+    orders = np.array([rng.permutation(terms) for _ in range(100)], np.int32)
+    ranks[:, ::2] = orders[topics[:, None], ranks[:, ::2]]
+    starts = np.arange(rows + 1, dtype=np.int32) * length
+    words = sparse.csr_array((0.5 + rng.random(ranks.size), ranks.ravel(), starts), (rows, terms))
+    words.sum_duplicates()
+    words.data /= np.sqrt(words.power(2).sum(axis=1)).repeat(np.diff(words.indptr))
+    return {"words": words, "label": _events(rng, 3 * words @ rng.standard_normal(terms))}
+
+
+def ratings(rows: int = 1_000_000, seed: int = 9) -> pd.DataFrame:
+    """A user for every 50 ratings and an item for every 200, with tastes of rank 5."""
+    rng = np.random.default_rng(seed)
+    users, items = (rng.integers(max(rows // each, 2), size=rows) for each in (50, 200))
+    tastes, traits = (0.7 * rng.standard_normal((x.max() + 1, 5))[x] for x in (users, items))
+    rating = 3.5 + (tastes * traits).sum(axis=1) + 0.5 * rng.standard_normal(rows)
+    return pd.DataFrame({"user": users, "item": items, "rating": rating})

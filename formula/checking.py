@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit.formula.evaluator import Expression, Functions, columns_of
 from tildefit.formula.learning import Learner, function_table, named_constants, resolved
@@ -19,6 +18,7 @@ from tildefit.formula.syntax import Name, Node
 from tildefit.formula.terms import expand
 from tildefit.formula.training import Context, dot_columns, require_columns, require_varying
 from tildefit.runtime.errors import DataError, Error, KindError
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.progress import checkpoint, within
 from tildefit.tables.columns import Column, Factor, Matrix, Times
 from tildefit.tables.plans import carry_out, through

@@ -13,7 +13,7 @@ from tildefit.formula.layout import Layout, lay_out
 from tildefit.formula.learning import function_table
 from tildefit.formula.parser import parse_expression
 from tildefit.formula.schema import Schema, Variable
-from tildefit.formula.syntax import Call
+from tildefit.formula.syntax import Call, with_arrays
 from tildefit.matrix.batch import Encoded
 from tildefit.runtime.errors import DataError, MissingValueWarning, choose, counted, listing, warn
 from tildefit.runtime.limits import DEFAULT_LIMITS, LEARNED_TEXT, Limits
@@ -57,7 +57,13 @@ class Encoder:
     def slots(self) -> Sequence[Slot]:
         functions = function_table(self.functions)
         return self.compiled or [
-            Slot(x.label, Expression(parse_expression(x.expression, LEARNED_TEXT), functions))
+            Slot(
+                x.label,
+                Expression(
+                    with_arrays(parse_expression(x.expression, LEARNED_TEXT), self.schema.arrays),
+                    functions,
+                ),
+            )
             for x in self.schema.slots.flat()
         ]
 

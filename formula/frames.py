@@ -107,6 +107,10 @@ def _flaws(column: Column) -> Mask | None:
             return None
         case Integers() | Times():
             flaws = is_missing(column)
+        case Matrix(values) if not isinstance(values, np.ndarray) and np.isfinite(
+            values.data.sum()
+        ):
+            return None
         case Matrix():
             flaws = np.isnan(zeroed_sums(column))
         case _:

@@ -9,7 +9,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 from typing import Any
@@ -39,6 +39,7 @@ from tildefit.formula.syntax import (
     is_identifier,
 )
 from tildefit.runtime.errors import Error, FormulaError, OptionError
+from tildefit.runtime.limits import DEFAULT_LIMITS, Limits
 from tildefit.runtime.progress import checkpoint
 from tildefit.runtime.randomness import random_key
 from tildefit.tables.plans import Plan, together
@@ -131,6 +132,10 @@ class Learner:
     functions: Functions
     no_rows: Rows
     seed: int
+    limits: Limits = DEFAULT_LIMITS
+    rows: int = 0
+    response: tuple[Node, Node] | None = None
+    """Resolved, and as typed."""
     remarks: list[str] = field(default_factory=list)
     streams: Counter[str] = field(default_factory=Counter)
 
@@ -173,7 +178,17 @@ class Learner:
             self.no_rows,
             self.remarks.append,
             partial(self._new_key, typed),
+            self.limits,
+            self.rows,
+            self._learned_response
+            if self.response and call.span.start >= self.response[1].span.end
+            else None,
         )
+
+    def _learned_response(self) -> Plan[Expression]:
+        assert self.response
+        afresh = replace(self, remarks=[], streams=Counter())  # so that its deviates are the same
+        return Expression((yield from afresh.learn(*self.response)), self.functions)
 
     def _new_key(self, call: Call) -> int:
         """Counted by function, so that adding another kind of deviate leaves these alone."""

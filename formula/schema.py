@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, islice, product
 from typing import Generic, NamedTuple, TypeVar
@@ -12,6 +12,7 @@ from tildefit.formula.parser import parse_expression
 from tildefit.formula.syntax import Call, Name
 from tildefit.formula.terms import with_all_levels
 from tildefit.matrix.column_map import ColumnMap
+from tildefit.runtime.arrays import Floats
 from tildefit.runtime.limits import LEARNED_TEXT
 from tildefit.tables.columns import Level
 from tildefit.tables.levels import LevelIndex, spell
@@ -107,6 +108,8 @@ class Schema:
     weights: Variable | None = None
     one_hot: bool = False
     """Whether every factor takes all its levels in every term."""
+    arrays: Mapping[str, Floats] = field(default_factory=dict, compare=False)
+    """What the expressions name, being too large to spell out."""
 
     @property
     def slots(self) -> Slots[Variable]:
@@ -163,7 +166,9 @@ class Schema:
         return [
             now
             for typed, now in labels
-            if now != typed and len(now) < 100 and "suffixes" not in now
+            if now != typed
+            and len(now) < 100
+            and not any(x in now for x in ("suffixes", "(learned "))
         ]
 
     def inlined(self) -> str:

@@ -6,10 +6,10 @@ a single `Chain`, so a sum of 5,000 terms is one level deep.
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tildefit.runtime.errors import Span
 from tildefit.tables.columns import Level
@@ -102,6 +102,22 @@ class Literal(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Learned(Literal):
+    """An array too large to spell out. As text it is a name, under which the design keeps it."""
+
+    value: Any
+    name: str
+
+    @cached_property
+    def label(self) -> str:
+        return quote_name(self.name)
+
+    @cached_property
+    def text(self) -> str:
+        return self.label
+
+
+@dataclass(frozen=True, eq=False)
 class Group(Node):
     inner: Node
 
@@ -188,6 +204,13 @@ def ungrouped(node: Node) -> Node:
 def is_identifier(number: int) -> bool:
     """Whether a column can hold this whole number exactly, though a float would round it."""
     return abs(number) > 2**53 and -(2**63) <= number < 2**64
+
+
+def with_arrays(node: Node, arrays: Mapping[str, Any]) -> Node:
+    """Put back what `Learned` nodes held, in an expression that was parsed from their text."""
+    if isinstance(node, Name) and node.name in arrays:
+        return Learned(node.span, arrays[node.name], node.name)
+    return node.with_children([with_arrays(x, arrays) for x in node.children]) if arrays else node
 
 
 def quote_name(name: str) -> str:

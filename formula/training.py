@@ -20,7 +20,7 @@ from tildefit.formula.functions.kinds import NUMBERS
 from tildefit.formula.learning import Learner, function_table, named_constants, resolved
 from tildefit.formula.parser import parse_formula
 from tildefit.formula.schema import Schema, Slots, Variable
-from tildefit.formula.syntax import Call, Dot, Name, Node
+from tildefit.formula.syntax import Call, Dot, Learned, Name, Node
 from tildefit.formula.terms import Terms, expand, is_offset
 from tildefit.runtime.errors import (
     DataError,
@@ -82,11 +82,13 @@ def train(
     *,
     one_hot: bool = False,
     classes: bool = False,
+    identifiers: bool = False,
     whole: Schema | None = None,
 ) -> Trained:
     """`weights` names a column. With `one_hot` there is no intercept, and no level is left out.
 
-    With `classes`, the response is a factor even if it is made of numbers. `whole` is the
+    With `classes`, the response is a factor even if it is made of numbers, and with
+    `identifiers` every term is one, however many levels it has. `whole` is the
     schema of a larger table, which lends its levels to a factor that has only one here.
     """
     limits, functions = context.limits, function_table(context.functions)
@@ -98,7 +100,10 @@ def train(
         raise DataError("the data have no rows")
     held = 8 * _most_arguments(nodes) * min(table.rows, BLOCK_ROWS)
     limits.check("memory", held, "the arguments of one call would take {}")
-    learner = Learner(functions, no_rows, context.seed)
+    response = typed.filled(zip(nodes, typed.flat(), strict=True)).response
+    learner = Learner(
+        functions, no_rows, context.seed, limits, blocks.rows_held(table.rows), response
+    )
     nodes = carry_out(together(map(learner.learn, nodes, typed.flat())), blocks)
     slots = _compiled(typed, nodes, functions)
     with np.errstate(all="ignore"):
@@ -114,6 +119,9 @@ def train(
     ]
     if classes and typed.response:
         is_factor[typed.flat().index(typed.response)] = True
+    if identifiers:
+        count = len(typed.variables)
+        is_factor[:count], kinds[:count] = [True] * count, map(_as_identifier, kinds[:count])
     frames = blocks.map(partial(evaluate, slots, is_factor))
     census = frames.reduce(partial(_Census.of, is_factor))
     rows, levels = _check_rows(census.gaps, table.rows, slots), iter(census.levels.parts)
@@ -134,6 +142,7 @@ def train(
         response=learned.response,
         weights=learned.weights,
         one_hot=one_hot,
+        arrays={x.name: x.value for node in nodes for x in node.walk() if isinstance(x, Learned)},
     )
     _check_size(schema, terms, limits)
     for remark in dict.fromkeys(
@@ -161,6 +170,11 @@ def _bound(
     nodes = [resolve(node) for node in typed.flat()]
     require_columns([*nodes, *map(resolve, terms.removed)], table)
     return terms, typed, nodes
+
+
+def _as_identifier(kind: Column) -> Factor:
+    """With ranks, as `F()` would leave it."""
+    return replace(factor := as_factor(kind), ranks=factor.sort_keys(), ordered=False)
 
 
 def _most_arguments(nodes: Sequence[Node]) -> int:

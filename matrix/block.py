@@ -113,12 +113,34 @@ class Block:
             pieces.append(vector @ self.sparse)
         return np.concatenate(pieces)
 
+    def gram_times(self, weights: Floats, vector: Floats) -> Floats:
+        """Zᵀ diag(weights) Z @ vector."""
+        if self.sparse is None:
+            return self.transposed_times(weights * self.times(vector))
+        rest, out = Block(self.dense, self.coded), np.zeros(self.sparse.shape[1])
+        sums, own = rest.times(vector), vector[self.offsets[-1] :]
+        kernels.add_weighted_product(*csr_parts(self.sparse), own, weights, sums, out)
+        return np.append(rest.transposed_times(sums), out)
+
+    def group_sums(self, groups: Codes, count: int, weights: Floats) -> Floats:
+        """For each group, the weighted sum of its rows."""
+        result, width = np.zeros((count, self.width)), len(self.dense)
+        sums = np.zeros((width, count))
+        kernels.add_dense_sums(groups, weights, self.dense, sums)
+        result[:, :width] = sums.T
+        others = np.zeros((count, self.width - width))
+        kernels.add_group_rows(*csr_parts(self.beyond_dense()), groups, weights, others)
+        result[:, width:] = others
+        return result
+
     def squares(self, weights: Floats) -> Floats:
         """The diagonal of Zᵀ diag(weights) Z."""
         pieces = [np.einsum("ji,ji,i->j", self.dense, self.dense, weights)]
         pieces += [part.sums(part.weighted(part.weighted(weights))) for part in self.coded]
         if self.sparse is not None:
-            pieces.append(weights @ self.sparse.power(2))
+            powers = np.zeros((self.sparse.shape[1], 2))
+            kernels.add_column_powers(*csr_parts(self.sparse), weights, powers)
+            pieces.append(powers[:, 1])
         return np.concatenate(pieces)
 
     def gram(self, weights: Floats) -> Gram:

@@ -92,7 +92,8 @@ class ColumnMap:
     def csr(self) -> "csr_array":
         from scipy.sparse import csr_array
 
-        return csr_array((self.values, (self.sources, self.targets)), self.shape)
+        places = self.sources.astype(np.int32), self.targets.astype(np.int32)
+        return csr_array((self.values, places), self.shape)
 
     @cached_property
     def _transpose(self) -> Any:

@@ -37,7 +37,10 @@ def to_csr(encoded: Encoded, limits: Limits) -> "csr_array":
     entries = sum(encoded.batches.each(partial(_entries, np.diff(rest.indptr))))
     limits.check("memory", 36 * (entries + result.nnz), "the matrix would take {}")
     others = sparse.vstack(list(encoded.batches.each(partial(_product, rest))), "csr")
-    return sparse.csr_array(result + others if result.nnz else others)
+    result = sparse.csr_array(result + others if result.nnz else others)
+    if max(result.nnz, *result.shape) < 2**31:  # some of scikit-learn takes no other indices
+        result.indices, result.indptr = sparse.safely_cast_index_arrays(result)
+    return result
 
 
 def _entries(lengths: Ints, batch: Batch) -> int:

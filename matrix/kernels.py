@@ -104,6 +104,38 @@ def add_column_powers(
 
 
 @kernel
+def add_weighted_product(
+    starts: Ints,
+    columns: Codes,
+    values: Floats,
+    vector: Floats,
+    weights: Floats,
+    sums: Floats,
+    out: Floats,
+) -> None:
+    """sums = weights * (sums + S @ vector), and then out += sums @ S, reading S only once."""
+    for i in range(len(weights)):
+        total, start, stop = sums[i], np.uint64(starts[i]), np.uint64(starts[i + 1])
+        if weights[i] != 0:
+            for a in range(start, stop):
+                total += values[a] * vector[columns[a]]
+            for a in range(start, stop):
+                out[columns[a]] += weights[i] * total * values[a]
+        sums[i] = weights[i] * total
+
+
+@kernel
+def add_group_rows(
+    starts: Ints, columns: Codes, values: Floats, groups: Codes, weights: Floats, out: Floats
+) -> None:
+    """out[g] += (weights * (groups == g)) @ S, for S in CSR form."""
+    for i in range(len(groups)):
+        group, weight = groups[i], weights[i]
+        for a in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            out[group, columns[a]] += weight * values[a]
+
+
+@kernel
 def transpose_scaled(dense: Floats, shifts: Floats, divisors: Floats, out: Floats) -> None:
     """out = (denseᵀ - shifts) / divisors"""
     for first in range(0, len(out), 128):  # so that the rows being written stay in the cache

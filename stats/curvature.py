@@ -88,10 +88,12 @@ class Implicit:
 
 
 def _product(vectors: list[Floats], local: _Local) -> Sums:
+    if local.coupling is None:
+        return Sums(local.z.gram_times(local.weights[0], vectors[0])[None])
     changes = np.array([local.z.times(vector) for vector in vectors])
-    weighted = local.weights * changes
-    if local.coupling is not None:
-        weighted -= local.coupling * np.einsum("ki,ki->i", local.coupling, changes)
+    weighted = local.weights * changes - local.coupling * np.einsum(
+        "ki,ki->i", local.coupling, changes
+    )
     return Sums(np.array([local.z.transposed_times(row) for row in weighted]))
 
 

@@ -68,11 +68,13 @@ class Family:
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> "Family":
-        family, link = FAMILIES[plain["name"]], LINKS[plain["link"]]
-        return family(
+        family: Any = FAMILIES[plain["name"]]
+        link = LINKS[plain["link"]]
+        result: Family = family(
             link,
             *(from_plain(kind, plain[name]) for name, kind in list(fields_of(family).items())[1:]),
         )
+        return result
 
     @property
     def parameters(self) -> int:

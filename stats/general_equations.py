@@ -18,6 +18,7 @@ from tildefit.stats.quadratic import Explicit, Operator, minimise
 from tildefit.stats.working import Weigh
 
 _DAMPING = 1e-12
+_RIDGE_ACCURACY = 0.03  # a ridge leaves no direction flat, so rough steps converge
 _LARGEST_CORNER = 500
 
 
@@ -94,11 +95,17 @@ class GeneralEquations:
         squares = found.curvature.diagonal()
         pull = found.gradient - ridge * origin
         profiled = self._profiled(squares)
-        step = profiled.step(pull, lasso, origin)
+        is_ridge = ridge.any() and not lasso.any()
+        step = (profiled.to_within(_RIDGE_ACCURACY) if is_ridge else profiled).step(
+            pull, lasso, origin
+        )
         # A rough solve misses directions of little curvature, such as a rare baseline level.
         if not (ridge.any() or lasso.any()) and pull @ step < 1e-5 * found.loss.deviance:
             step = profiled.to_within(1e-8).step(pull, lasso, origin)
-        bend = max(float(step @ (found.curvature @ step)), 0.0)
+        # With no lasso the step solves its equations, which spares a product.
+        bend = max(
+            float(step @ (found.curvature @ step if lasso.any() else pull - ridge * step)), 0.0
+        )
         decrement, fall = bend + float(ridge @ step**2), 2 * float(found.gradient @ step) - bend
         return Newton(
             origin, step, decrement, fall, pull - lasso * np.sign(origin), np.sqrt(squares)

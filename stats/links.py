@@ -85,7 +85,7 @@ _ALL = (
     ),
     Link(
         "probit",
-        special.ndtri,
+        lambda mu: special.ndtri(mu),
         lambda eta: _probability(special.ndtr(eta)),
         lambda eta, mu: np.exp(-0.5 * eta**2) / np.sqrt(2 * np.pi),
         _probit_logarithms,

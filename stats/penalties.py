@@ -51,11 +51,17 @@ def descend_path(
     equations = solvers.penalised(centred.encoded if encoded.intercept else encoded, count, limits)
     scales, fixed = np.tile(scales, count), np.tile(fixed, count)
 
-    equations = equations.under(Shrinkage.none(len(scales))._replace(fixed=(scales > 0) | fixed))
-    optimum = Minimiser(equations, likelihood).minimise(None, stopping)
-    slopes = np.abs(equations.expansion.gradient[scales > 0]) / scales[scales > 0]
-    # Ridge zeroes nothing, so it starts where a trace of lasso would.
-    largest = float(slopes.max(initial=0)) / centred.weight / max(grid.l1_ratio, 1e-3) * (1 + 1e-7)
+    start, largest = None, 0.0
+    if grid.l1_ratio or isinstance(grid.strengths, int):
+        equations = equations.under(
+            Shrinkage.none(len(scales))._replace(fixed=(scales > 0) | fixed)
+        )
+        start = Minimiser(equations, likelihood).minimise(None, stopping).last.origin
+        slopes = np.abs(equations.expansion.gradient[scales > 0]) / scales[scales > 0]
+        # Ridge zeroes nothing, so it starts where a trace of lasso would.
+        largest = (
+            float(slopes.max(initial=0)) / centred.weight / max(grid.l1_ratio, 1e-3) * (1 + 1e-7)
+        )
     strengths = grid.strengths
     if isinstance(strengths, int):
         smallest = 1e-4 if encoded.rows > encoded.width else 1e-2
@@ -68,8 +74,9 @@ def descend_path(
             equations = equations.under(Shrinkage(ridge, lasso, fixed))
             rough = Stopping(tol=1.0, max_iter=2)
             optimum = Minimiser(equations, likelihood).minimise(
-                optimum.last.origin, stopping if strength == wanted else rough
+                start, stopping if strength == wanted else rough
             )
+            start = optimum.last.origin
         largest = min(largest, wanted)
         coefficients = optimum.coefficients.reshape(count, -1).copy()
         if encoded.intercept:

@@ -24,6 +24,8 @@ from tildefit.tables.blocks import Blocks, Several, Statistic
 R = TypeVar("R")
 S = TypeVar("S", bound=Statistic)
 
+_PATIENCE = 2  # passes in a row through one view; no aggregate or quantile makes more
+
 Summary: TypeAlias = Callable[[Any], Any]
 """From a block to a statistic. Summaries that are equal are computed once."""
 Plan: TypeAlias = Generator[list[Summary], Any, R]
@@ -84,7 +86,9 @@ def together(plans: Iterable[Plan[R]]) -> Plan[list[R]]:
 
 @np.errstate(all="ignore")  # a plan finds overflow in its results, as a block does
 def carry_out(plan: Plan[R], blocks: Blocks[Any]) -> R:
-    answers = None
+    """A plan that keeps looking through one view, as an iteration does, has that view kept."""
+    view: Summary | None = None
+    answers, repeats, viewed = None, 0, blocks
     while True:
         try:
             summaries = plan.send(answers)
@@ -92,8 +96,32 @@ def carry_out(plan: Plan[R], blocks: Blocks[Any]) -> R:
             result: R = stop.value
             return result
         distinct = list(dict.fromkeys(summaries))
-        found = dict(zip(distinct, blocks.reduce(partial(_all, distinct)).parts, strict=True))
+        previous, view = view, _shared_view(distinct)
+        repeats = repeats + 1 if view is not None and view == previous else 0
+        if view is not None and repeats == _PATIENCE:
+            viewed = blocks.map(view).kept()
+        if repeats >= _PATIENCE:
+            statistics = viewed.reduce(partial(_all, [_innermost(x) for x in distinct]))
+        else:
+            statistics, viewed = blocks.reduce(partial(_all, distinct)), blocks
+        found = dict(zip(distinct, statistics.parts, strict=True))
         answers = [found[summary] for summary in summaries]
+
+
+def _innermost(summary: Summary) -> Summary:
+    return _innermost(summary.summary) if isinstance(summary, _Composed) else summary
+
+
+def _view_of(summary: Summary) -> Callable[[Any], Any] | None:
+    if not isinstance(summary, _Composed):
+        return None
+    inner = _view_of(summary.summary)
+    return summary.view if inner is None else _Composed(summary.view, inner)
+
+
+def _shared_view(summaries: Sequence[Summary]) -> Callable[[Any], Any] | None:
+    views = set(map(_view_of, summaries))
+    return views.pop() if len(views) == 1 else None
 
 
 def _all(summaries: Sequence[Summary], block: Any) -> Several[Any]:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, get_args, get_origin, get_type_hints
 
-from tildefit.options import Options
+from tildefit.options import Estimator, Options
 from tildefit.runtime.limits import Limits
 from tildefit.tables.files import File
 
 
 def _is_code(hint: Any) -> bool:
-    return get_origin(hint) is Callable or any(map(_is_code, get_args(hint)))
+    return hint is Estimator or get_origin(hint) is Callable or any(map(_is_code, get_args(hint)))
 
 
 def _data_fields(kind: Any) -> dict[str, Any]:

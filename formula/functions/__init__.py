@@ -10,6 +10,7 @@ from tildefit.formula.functions import (
     elementary,
     factors,
     intervals,
+    reductions,
     special,
     vectors,
 )
@@ -20,6 +21,7 @@ SECTIONS = {
     "Factors": factors.FUNCTIONS | intervals.FUNCTIONS,
     "Polynomials and splines": bases.FUNCTIONS,
     "Aggregates and scaling": aggregates.FUNCTIONS,
+    "Matrices": reductions.FUNCTIONS,
     "Dates": dates.FUNCTIONS,
     "Vectors of constants": vectors.FUNCTIONS,
     "Special functions": special.FUNCTIONS,

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from tildefit.formula.functions.kinds import Kind, numbers
 from tildefit.formula.functions.signature import Function, Parameter, Site
 from tildefit.formula.syntax import Call, Constant, Literal, Node
 from tildefit.runtime.errors import DataError
+from tildefit.runtime.libraries import pd
 from tildefit.tables.columns import Column, Factor, Matrix, Times, is_missing, take
 from tildefit.tables.decoding import decode, length_of, store
 from tildefit.tables.plans import Plan, ask

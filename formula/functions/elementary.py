@@ -5,11 +5,11 @@ from functools import reduce
 from typing import Annotated, Any
 
 import numpy as np
-from scipy import special
 
 from tildefit.formula.functions.kinds import NUMBERS, Flag, Numbers, whole
 from tildefit.formula.functions.signature import Function, Parameter
 from tildefit.runtime.arrays import Floats
+from tildefit.runtime.libraries import special
 
 
 def elementwise(apply: Callable[..., Any], doc: str, *names: str) -> Function:
@@ -59,8 +59,8 @@ FUNCTIONS = {
     "log2": elementwise(np.log2, "Logarithm to base 2."),
     "log10": elementwise(np.log10, "Logarithm to base 10."),
     "log1p": elementwise(np.log1p, "log(1 + x), accurate near 0."),
-    "plogis": elementwise(special.expit, "The logistic function.", "q"),
-    "qlogis": elementwise(special.logit, "Log odds.", "p"),
+    "plogis": elementwise(lambda q: special.expit(q), "The logistic function.", "q"),
+    "qlogis": elementwise(lambda p: special.logit(p), "Log odds.", "p"),
     "floor": elementwise(np.floor, "Rounded down."),
     **dict.fromkeys(("ceiling", "ceil"), elementwise(np.ceil, "Rounded up.")),
     "trunc": elementwise(np.trunc, "Rounded toward 0."),

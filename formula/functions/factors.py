@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
-import pandas as pd
 
 from tildefit.formula.contrasts import contrast_named
 from tildefit.formula.functions.kinds import (
@@ -25,6 +24,7 @@ from tildefit.formula.functions.signature import Excuse, Function, Site
 from tildefit.formula.syntax import Node, Scalar
 from tildefit.runtime.arrays import Floats, Ints, Mask
 from tildefit.runtime.errors import DataError, FormulaError, LimitError, listing
+from tildefit.runtime.libraries import pd
 from tildefit.runtime.progress import checkpoint
 from tildefit.scaling.counts import LevelCounts
 from tildefit.tables.columns import Column, Factor, Level, Times, is_missing

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from tildefit.formula.functions.probability import ByHazard, Discrete, Inverted, Law
 from tildefit.formula.functions.special import (
@@ -20,6 +19,7 @@ from tildefit.formula.functions.special import (
     patched,
 )
 from tildefit.runtime.arrays import Floats, Mask
+from tildefit.runtime.libraries import special
 
 
 @dataclass(frozen=True)

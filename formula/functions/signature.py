@@ -1,14 +1,18 @@
 """A row of the function table, and how the arguments of a call find their parameters."""
 
+import hashlib
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, get_args
 
+import numpy as np
+
 from tildefit.formula.functions.kinds import Kind
-from tildefit.formula.syntax import Call, Constant, Literal, Node
+from tildefit.formula.syntax import Call, Constant, Learned, Literal, Node
 from tildefit.runtime.arrays import Mask
 from tildefit.runtime.errors import DataError, FormulaError, suggestion
+from tildefit.runtime.limits import Limits
 from tildefit.tables.columns import Column
 from tildefit.tables.plans import Plan, through
 from tildefit.tables.table import Rows
@@ -144,6 +148,15 @@ def parameters_of(function: Callable[..., Any]) -> tuple[Parameter, ...]:
 
 
 @dataclass(frozen=True)
+class _Pair:
+    first: Callable[[Rows], Any]
+    second: Callable[[Rows], Any]
+
+    def __call__(self, rows: Rows) -> tuple[Any, Any]:
+        return self.first(rows), self.second(rows)
+
+
+@dataclass(frozen=True)
 class Site:
     """One call, as its function's `learn` sees it. Its arguments are learned already."""
 
@@ -162,12 +175,29 @@ class Site:
     """Warns the user, once training has succeeded."""
     new_key: Callable[[], int]
     """Gives a key for a stream of random numbers that no other call has."""
+    limits: Limits
+    rows: int
+    """How many are in memory at a time."""
+    response: Callable[[], Plan[Callable[[Rows], Column]]] | None
+    """Learns and compiles the left side, if there is one and this call is not within it."""
 
     def over(self, plan: Plan[R], parameter: str = "x") -> Plan[R]:
         """Carry out a plan on the values of an argument."""
         if not self.arguments[parameter].varies():
             raise self.error("needs a column, not a constant")
         return through(self.compiled(parameter), plan)
+
+    def with_response(self, plan: Plan[R]) -> Plan[R]:
+        """Carry out a plan on pairs: the values of `x`, and those of the response."""
+        if self.response is None:
+            raise DataError(f"{self.typed.label} needs a response", self.call.span)
+        response = yield from self.response()
+        return (yield from through(_Pair(self.compiled("x"), response), plan))
+
+    def array(self, values: np.ndarray) -> Node:
+        values = np.ascontiguousarray(values)
+        name = f"(learned {hashlib.sha256(values.data).hexdigest()[:12]})"
+        return Learned(self.call.span, values, name)
 
     def empty(self, parameter: str = "x") -> Column:
         """An argument with no rows, for the sake of its type."""

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
-from scipy import special
 
 from tildefit.formula.functions.elementary import elementwise
 from tildefit.runtime.arrays import Floats, Mask
+from tildefit.runtime.libraries import special
 
 _LARGE = 1e3
 """Above this, terms like a·log(a) are too big to be left to cancel."""
