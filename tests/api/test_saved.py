@@ -89,6 +89,13 @@ MODELS = {
     "multinomial": ("a ~ x + l + I(2 * x)", {"unseen": "nan"}),
     "multinomial_penalised": ("o ~ z + a", {"penalty": 0.01}),
     "kmeans": ("~ log(z) + x + a + S", {"k": 3, "scale": "standardization"}),
+    "reduced": (
+        "l ~ svd(weigh(S, mi, count), 2, unit = TRUE) + pca(cbind(x, z), 1) + top(S, 1, variance)",
+        {},
+    ),
+    "svm": ("a ~ x + S", {"method": "svm"}),
+    "naive_bayes": ("l ~ a + count", {"method": "naive_bayes", "smoothing": 0.5}),
+    "ratings": ("y ~ shop + a", {"method": "als", "rank": 2}),
 }
 UNKEPT = {
     "cross_validated": ("y ~ x + z", {"penalty": "cv", "weights": np.arange(240.0)}),
@@ -101,7 +108,7 @@ UNKEPT = {
     "classes_by_number": ("id ~ x", {"family": "multinomial"}),
     "large": ("y ~ F(shop) + x", {}),
 }
-KEPT = [*MODELS, "design", "scaler"]
+KEPT = [*MODELS, "design", "scaler", "axes"]
 
 
 @cache
@@ -110,6 +117,8 @@ def made(name):
         return tildefit.Scaler.fit(table(), "unitization", columns=["z", "x"])
     if name == "design":
         return tildefit.model_matrix("y ~ a * scale(x) + o", table()).design
+    if name == "axes":
+        return tildefit.pca("~ x + z + a + S", table(), 2, scale=True)
     formula, options = (MODELS | UNKEPT)[name]
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
         if name in WIDEST_DENSE:
@@ -125,6 +134,7 @@ def results(thing, rows=240):
     if isinstance(thing, tildefit.Design):
         return thing.transform(data).X.toarray()
     methods = {"GLM": "predict", "Multinomial": "predict_proba", "KMeans": "distances"}
+    methods |= {"Classifier": "scores", "Recommender": "predict", "Decomposition": "transform"}
     return getattr(thing, methods[type(thing).__name__])(data).to_numpy()
 
 
