@@ -63,7 +63,7 @@ def test_each_format_gives_the_model_that_fit_does(config, folder, name, start):
 
 def test_every_option_of_fit_that_is_not_code_is_a_key():
     parameters = inspect.signature(tildefit.fit).parameters.keys()
-    assert parameters - OPTIONS.keys() == {"formula", "data", "functions", "progress"}
+    assert parameters - OPTIONS.keys() == {"formula", "data", "functions", "progress", "estimator"}
 
 
 def test_defaults_merge_and_serve_both_kinds_of_model(config, folder):
