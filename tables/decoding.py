@@ -154,6 +154,12 @@ def _store_polars(series: Any) -> Stored:
     return replace(stored, ordered=False) if kind == "Enum" else stored
 
 
+def is_vectors(kind: Any) -> bool:
+    """Whether an Arrow type is that of MLlib's vectors, in which a sparse matrix travels."""
+    names = [field.name for field in kind] if pa.types.is_struct(kind) else []
+    return names == ["type", "size", "indices", "values"]
+
+
 def _store_arrow(values: Any) -> Stored:
     values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
     kind = values.type
@@ -161,6 +167,10 @@ def _store_arrow(values: Any) -> Stored:
         whole = values.unify_dictionaries().combine_chunks()
         codes = whole.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         return _categories(codes, _store_arrow(whole.dictionary), kind.ordered)
+    if is_vectors(kind):
+        from tildefit.tables.sparse_arrow import unpacked
+
+        return _store_sparse(unpacked(values))
     if pa.types.is_string_view(kind):
         return values.cast(pa.large_string())
     if pa.types.is_decimal(kind):  # by way of text, since Arrow's own cast can be one bit off

@@ -19,15 +19,26 @@ from tildefit.runtime.threads import usable_cpus
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Kinds: TypeAlias = Mapping[str, str]
-"""For some columns, one of `KINDS`."""
+"""For some columns, one of `KINDS` or a `matrix_kind`."""
 
 KINDS = ("text", "number", "date")
+FORMATS = ("libsvm", "mllib", "mtx", "npz", "besr")
+LABEL, FEATURES = "label", "features"
 BATCH_ROWS = 2**17
+
+
+def matrix_kind(width: int) -> str:
+    """For `Kinds`, since some formats do not store how wide a matrix is."""
+    return f"matrix {width}"
+
+
+def width_in(kind: str | None) -> int | None:
+    return int(kind.split()[1]) if kind and kind.startswith("matrix ") else None
 
 
 @dataclass(frozen=True)
 class File:
-    """A CSV, TSV or Parquet file, a glob or a list of them, with what a file cannot say itself.
+    """A data file, a glob or a list of them, with what a file cannot say itself.
 
     An option left out is worked out from the file, and asked for if the file is ambiguous.
     """
@@ -46,6 +57,12 @@ class File:
     encoding: str = "utf-8"
     types: Kinds = field(default_factory=dict, hash=False)
     """For any column, "text", "number" or "date"."""
+    format: str | None = None
+    """One of the sparse `FORMATS`."""
+    width: int | None = None
+    """The number of columns of a sparse matrix."""
+    first_index: int | None = None
+    """Whether LIBSVM or BESR columns count from 1, as they do by default, or from 0."""
 
     def __post_init__(self) -> None:
         if not is_path(self.path):
@@ -61,6 +78,12 @@ class File:
             self._require("date_format", r".*%.+", 'a pattern such as "%d/%m/%Y"')
         if self.skip is not None:
             whole_number("skip", self.skip, 0)
+        if self.format is not None:
+            choose("sparse format", self.format, dict.fromkeys(FORMATS))
+        if self.width is not None and whole_number("width", self.width, 1) >= 2**31:
+            raise OptionError(f"width must be below 2^31, not {self.width:,}")
+        if self.first_index is not None and whole_number("first_index", self.first_index, 0) > 1:
+            raise OptionError(f"first_index must be 0 or 1, not {self.first_index}")
         if not isinstance(self.header, bool | None):
             raise OptionError(f"header must be true or false, not {self.header!r}")
         try:
@@ -109,6 +132,8 @@ def _matches(pattern: str) -> list[str]:
     if os.path.isfile(path):
         return [path]
     if os.path.isdir(path):
+        if parts := glob.glob(os.path.join(glob.escape(path), "part-*")):  # as Spark saves
+            return sorted(parts)
         example = os.path.join(pattern, "*.csv")
         raise FileError(f"cannot read {pattern}: it is a folder; give a glob such as {example}")
     if os.path.exists(path):

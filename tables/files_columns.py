@@ -2,23 +2,63 @@
 
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
-from tildefit.runtime.errors import FileError
+from tildefit.runtime.errors import FileError, OptionError
 from tildefit.runtime.libraries import pa
-from tildefit.tables.files import File, Kinds, Source, reading
+from tildefit.tables.decoding import is_vectors
+from tildefit.tables.files import File, Kinds, Source, matrix_kind, reading
+from tildefit.tables.sparse_formats import besr_names, format_of
 
 
 def open_source(data: Any) -> Source:
     """Open a `File`, a path, a glob or a list of paths."""
+    file = data if isinstance(data, File) else File(data)
+    paths = file.paths()
+    # Spark leaves an empty part for an empty partition, and it shows no format.
+    format = file.format or format_of(next(filter(os.path.getsize, paths), paths[0]))
+    if format not in (None, "besr"):
+        return _open_sparse(file, paths, format)
+    plain = replace(file, format=None, width=None, first_index=None)
+    table = _open_table(plain, paths)
+    if besr_names(table.names):
+        from tildefit.tables.sparse_besr import BesrSource
+
+        return BesrSource(file, table)
+    if format or file != plain:
+        raise FileError(
+            f"{paths[0]} is not in a sparse format that shows, and has no column such as"
+            " SPARSE_ROW_1; format, width and first_index are for sparse matrices"
+        )
+    return table
+
+
+def _open_sparse(file: File, paths: list[str], format: str) -> Source:
+    from tildefit.tables.sparse_lines import LibsvmSource, MllibSource
+    from tildefit.tables.sparse_whole import MarketSource, NpzSource
+
+    taken = ["path", "format", "width", "encoding"] + ["first_index"] * (format == "libsvm")
+    blank = vars(File(file.path))
+    if name := next((x for x in blank if x not in taken and vars(file)[x] != blank[x]), None):
+        raise OptionError(f"{paths[0]} is {format}, which takes no option {name}")
+    sources: dict[str, Callable[[File, list[str]], Source]] = {
+        "libsvm": LibsvmSource,
+        "mllib": MllibSource,
+        "mtx": MarketSource,
+        "npz": NpzSource,
+    }
+    return sources[format](file, paths)
+
+
+def _open_table(file: File, paths: list[str]) -> Source:
     # Imported here, so that those who read no file do not wait for the readers.
     from tildefit.tables.files_parquet import ParquetSource
     from tildefit.tables.files_text import TextSource
 
-    file = data if isinstance(data, File) else File(data)
-    paths = file.paths()
     formats = {_is_parquet(path): path for path in paths}
     if len(formats) > 1:
         raise FileError(f"{formats[True]} is Parquet and {formats[False]} is not; give one kind")
@@ -77,4 +117,8 @@ class FileColumns:
 
 
 def _kind_of(kind: pa.DataType) -> str:
+    if is_vectors(kind):
+        from tildefit.tables.sparse_arrow import noted_width
+
+        return matrix_kind(noted_width(kind) or 0)
     return "text" if kind == pa.string() else "date" if pa.types.is_timestamp(kind) else "number"

@@ -18,7 +18,7 @@ from tildefit.runtime.threads import thread_count
 from tildefit.tables.blocks import Blocks
 from tildefit.tables.columns import Column, Factor, Matrix, take
 from tildefit.tables.decoding import Stored, decode, is_from, length_of, store, time_zone
-from tildefit.tables.files import File, Kinds, is_path
+from tildefit.tables.files import File, Kinds, is_path, matrix_kind
 from tildefit.tables.files_columns import FileColumns
 from tildefit.tables.roles import Role
 
@@ -176,7 +176,10 @@ class Table:
 
 
 def kinds_in_files(roles: Mapping[str, Role]) -> Kinds:
-    return {x: kind for x, role in roles.items() if (kind := _KINDS_IN_FILES.get(role.kind))}
+    kinds = {x: kind for x, role in roles.items() if (kind := _KINDS_IN_FILES.get(role.kind))}
+    return kinds | {
+        x: matrix_kind(role.width) for x, role in roles.items() if role.kind == "matrix"
+    }
 
 
 def _taken(stored: Stored, rows: Ints) -> Stored:

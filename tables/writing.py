@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +14,8 @@ from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import DataError, FileError, choose
 from tildefit.runtime.libraries import pa, pd
 from tildefit.runtime.storage import atomically
+from tildefit.tables.columns import Matrix
+from tildefit.tables.decoding import is_from, is_vectors, store
 from tildefit.tables.files import PathLike
 from tildefit.tables.files_columns import FileColumns
 from tildefit.tables.levels import read_number
@@ -55,6 +57,32 @@ def with_columns(table: Table, columns: Mapping[str, Floats]) -> Any:
     return data.with_columns(type(data)(pa.table(arrays))) if arrays else data
 
 
+def columns_in_memory(table: Table) -> dict[str, Any]:
+    """Every column, as a pandas Series or a matrix."""
+    for name in table.names:
+        table.require(name)
+    data = table.data
+    if isinstance(data, FileColumns):
+        columns = data.to_copy(table.names)
+    elif isinstance(data, Partitions):
+        columns = {name: data.collect(name) for name in table.names}
+    else:
+        columns = {name: data[table._labels[name]] for name in table.names}
+    return {name: _in_memory(values, table.index) for name, values in columns.items()}
+
+
+def _in_memory(values: Any, index: pd.Index | None) -> Any:
+    if is_from("polars", values):
+        values = values.to_arrow()
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        if is_vectors(values.type):
+            matrix: Matrix = store(values)
+            return matrix.values
+        values = _series(values).array
+    is_ready = isinstance(values, pd.Series) or getattr(values, "ndim", 1) == 2
+    return values if is_ready else pd.Series(values, index)
+
+
 def _like(old: Any, new: Floats | None) -> Any:
     if new is None:
         return old
@@ -64,6 +92,8 @@ def _like(old: Any, new: Floats | None) -> Any:
 
 
 def _series(values: Any) -> Any:
+    if is_vectors(values.type):
+        raise DataError("a DataFrame cannot hold a sparse matrix; see read_sparse and write_sparse")
     if pa.types.is_integer(values.type) and values.null_count:  # floats would round identifiers
         return values.to_pandas(types_mapper=pd.ArrowDtype).convert_dtypes()
     return values.to_pandas()
@@ -100,8 +130,19 @@ def write_pieces(
             f"cannot write {os.fspath(target)}: end its name in .csv, .tsv, .parquet or .csv.gz"
         )
     delimiter = choose("format", format or extension, _DELIMITERS)
-    with atomically(target) as temporary, pa.output_stream(temporary, compression) as stream:
+    with written_to(target) as stream:
         return _write(pieces, stream, delimiter)
+
+
+@contextmanager
+def written_to(path: PathLike) -> Iterator[Any]:
+    """A stream of bytes, compressed if the name says so, that becomes the file if all goes well."""
+    suffix = Path(path).suffix.lower()
+    if suffix == ".xz":
+        raise FileError(f"cannot write {os.fspath(path)}: use .gz, .bz2 or .zst in place of .xz")
+    compression = _COMPRESSIONS.get(suffix)
+    with atomically(path) as temporary, pa.output_stream(temporary, compression) as stream:
+        yield stream
 
 
 def _frame(data: Any) -> pd.DataFrame:

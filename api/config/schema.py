@@ -10,7 +10,7 @@ from tildefit.formula.encoder import UNSEEN
 from tildefit.scaling.methods import METHODS
 from tildefit.stats.families import FAMILIES
 from tildefit.stats.links import LINKS
-from tildefit.tables.files import KINDS
+from tildefit.tables.files import FORMATS, KINDS
 
 PATH = Path(__file__).with_suffix(".json")
 
@@ -55,6 +55,9 @@ _MEANINGS = {
     "date_format": "How dates are written, such as %d/%m/%Y.",
     "encoding": "The text's encoding. By default, utf-8.",
     "types": f"For any column, its type: {', '.join(KINDS)}.",
+    "format": "The sparse format, if neither the name nor the first line shows it.",
+    "width": "The number of columns of a sparse matrix.",
+    "first_index": "Whether LIBSVM or BESR columns count from 1, the default, or from 0.",
 }
 
 
@@ -82,6 +85,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "limits": _closed({name: {"type": ["number"], "exclusiveMinimum": 0} for name in LIMITS}),
     "path": _TEXTS,
     "missing": _TEXTS,
+    "format": _choice(FORMATS),
     "types": {"type": ["object"], "additionalProperties": _choice(KINDS)},
 }
 
