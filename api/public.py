@@ -34,7 +34,9 @@ from tildefit.runtime.limits import Limits
 from tildefit.runtime.progress import Progress, reporting
 from tildefit.saved import load
 from tildefit.scalers import Scaler, scale
+from tildefit.sparse_files import read_sparse, to_besr, write_sparse
 from tildefit.tables.files import File
+from tildefit.transactions import RolledUp, roll_up
 
 __all__ = [
     "GLM",
@@ -64,6 +66,7 @@ __all__ = [
     "PenaltyPath",
     "Progress",
     "Recommender",
+    "RolledUp",
     "Scaler",
     "TildefitWarning",
     "anova",
@@ -75,8 +78,12 @@ __all__ = [
     "load",
     "model_matrix",
     "pca",
+    "read_sparse",
     "reporting",
+    "roll_up",
     "run",
     "scale",
+    "to_besr",
+    "write_sparse",
     "svd",
 ]

@@ -1,15 +1,17 @@
 """A design matrix in the forms that other programs read."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tildefit.formula.design import ModelMatrix
 from tildefit.runtime.errors import LimitError
-from tildefit.runtime.storage import atomically
+from tildefit.sparse_files import write_sparse
+from tildefit.tables.sparse_formats import EXTENSIONS
+from tildefit.tables.sparse_writing import write_market, write_npz
 
 MOST_DENSE_CELLS = 50_000_000
 
@@ -34,16 +36,15 @@ def dense(matrix: ModelMatrix) -> pd.DataFrame:
 
 
 def _write_npz(matrix: ModelMatrix, path: Path) -> None:
-    with atomically(path) as temporary, temporary.open("wb") as stream:
-        np.savez_compressed(stream, **parts(matrix))
+    write_npz(matrix.X, parts(matrix), path)
 
 
 def _write_market(matrix: ModelMatrix, path: Path) -> None:
-    from scipy.io import mmwrite
-
-    comment = f" columns: {json.dumps(matrix.columns)}"
-    with atomically(path) as temporary, temporary.open("wb") as stream:
-        mmwrite(stream, matrix.X, comment, symmetry="general")
+    write_market(matrix.X, path, f" columns: {json.dumps(matrix.columns)}")
 
 
-SPARSE_WRITERS = {".npz": _write_npz, ".mtx": _write_market}
+SPARSE_WRITERS: dict[str, Callable[[ModelMatrix, Path], None]] = {
+    **dict.fromkeys(EXTENSIONS, write_sparse),
+    ".npz": _write_npz,
+    ".mtx": _write_market,
+}
