@@ -7,24 +7,27 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import dask
 import pandas as pd
 
+from tildefit.runtime.errors import DataError
 from tildefit.runtime.threads import serial_blas
-from tildefit.tables.blocks import Blocks, Statistic, quietly
+from tildefit.tables.blocks import Blocks, Statistic
 from tildefit.tables.files import Kinds
 from tildefit.tables.partitions import (
     FAN_IN,
     Cluster,
-    Read,
+    Reader,
+    RemoteBlocks,
     Transform,
     mapped,
     merged,
-    read_partition,
     received,
     summarised,
+    total,
 )
 
 T = TypeVar("T")
@@ -55,19 +58,11 @@ def _results(tasks: Sequence[Any]) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class DaskBlocks(Blocks[T]):
+class DaskBlocks(RemoteBlocks[T]):
     """Here `items` are the partitions, each a delayed list of blocks."""
-
-    items: Sequence[Any]
-    blank: Any = None
-
-    is_resident = False
 
     def each(self, function: Callable[[T], U]) -> Iterator[U]:
         return received(_results(self._applied(partial(mapped, function))))
-
-    def first(self, function: Callable[[T], U]) -> U:
-        return quietly(function, self.blank)
 
     def map(self, function: Callable[[T], U]) -> Blocks[U]:
         kept = _dask.persist(*self._applied(partial(mapped, function)))
@@ -77,8 +72,8 @@ class DaskBlocks(Blocks[T]):
         tasks = self._applied(partial(summarised, function))
         while len(tasks) > FAN_IN:
             tasks = _tasks(merged, [tasks[i : i + FAN_IN] for i in range(0, len(tasks), FAN_IN)])
-        statistics: Blocks[S] = Blocks(list(received(_results(tasks))))
-        return statistics.reduce(lambda statistic: statistic)
+        statistic: S = total(_results(tasks))
+        return statistic
 
     def _applied(self, function: Callable[[Any], Any]) -> list[Any]:
         return _tasks(function, [[partition] for partition in self.items])
@@ -86,6 +81,8 @@ class DaskBlocks(Blocks[T]):
 
 class DaskTable(Cluster):
     def __init__(self, frame: Any) -> None:
+        if not isinstance(getattr(frame, "_meta", None), pd.DataFrame):
+            raise DataError(f"data must be a Dask DataFrame, not a {type(frame).__name__}")
         self.frame, self.names = frame, [str(label) for label in frame.columns]
         self._labels = dict(zip(self.names, frame.columns, strict=True))
 
@@ -103,13 +100,14 @@ class DaskTable(Cluster):
         return self._select(names)._meta_nonempty
 
     def blocks(
-        self, names: Sequence[str], kinds: Kinds, read: Read[T], blank: T, threads: int
+        self, names: Sequence[str], kinds: Kinds, reader: Reader[T], blank: T, threads: int
     ) -> tuple[Blocks[T], int]:
         # Persisted first, so that the rows which are counted are the rows which are read.
-        partitions = _dask.persist(*self._select(names).to_delayed())
-        sizes = _results(_tasks(len, [[partition] for partition in partitions]))
-        pairs = list(zip(partitions, accumulate(sizes, initial=0), strict=False))
-        kept = _dask.persist(*_tasks(partial(read_partition, read), pairs))
+        partitions = [[partition] for partition in self._select(names).to_delayed()]
+        read = _dask.persist(*_tasks(partial(_counted_blocks, reader), partitions))
+        sizes = _results(_tasks(itemgetter(0), [[pair] for pair in read]))
+        placed = list(zip(accumulate(sizes, initial=0), read, strict=False))
+        kept = _dask.persist(*_tasks(partial(_moved_blocks, reader), placed))
         return DaskBlocks(kept, threads, blank), sum(sizes)
 
     def collect(self, name: str) -> Any:
@@ -124,6 +122,14 @@ class DaskTable(Cluster):
         apply = _Applied(function, replace)
         frame = self.frame if replace else self._select(names)
         return frame.map_partitions(apply, meta=apply.placed(frame._meta, example))
+
+
+def _counted_blocks(reader: Reader[T], partition: pd.DataFrame) -> tuple[int, Any]:
+    return len(partition), reader.blocks(partition)
+
+
+def _moved_blocks(reader: Reader[T], start: int, counted: tuple[int, Any]) -> Any:
+    return reader.moved(start, counted[1])
 
 
 class _Applied:

@@ -1,5 +1,6 @@
 """Whatever a user passes as `data`, as a table. The kind of data chooses the engine."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tildefit.runtime.arrays import Ints
-from tildefit.runtime.errors import DataError, OptionError
+from tildefit.runtime.errors import OptionError
 from tildefit.runtime.threads import thread_count
 from tildefit.tables import streams
 from tildefit.tables.blocks import Blocks
@@ -17,7 +18,7 @@ from tildefit.tables.columns import take
 from tildefit.tables.decoding import Stored, is_from, store
 from tildefit.tables.files import Kinds
 from tildefit.tables.files_columns import FileColumns
-from tildefit.tables.partitions import Cluster, Partitions
+from tildefit.tables.partitions import Cluster, Partitions, Reader
 from tildefit.tables.roles import Role
 from tildefit.tables.table import Rows, Table, kinds_in_files, read_rows
 
@@ -43,10 +44,8 @@ def open_table(data: Any) -> Table:
 
 
 def stream_of(table: Table) -> streams.Stream | None:
-    """Files of any size, and datasets, can be read a piece at a time."""
-    if isinstance(table.data, FileColumns):
-        return streams.FileStream(table.data.source)
-    return table.data if isinstance(table.data, streams.Stream) else None
+    partitions = table._partitions if isinstance(table, PartitionedTable) else None
+    return partitions if isinstance(partitions, streams.Stream) else None
 
 
 def cluster_of(table: Table) -> Cluster | None:
@@ -59,16 +58,9 @@ class PartitionedTable(Table):
     def __init__(self, partitions: Partitions, files: FileColumns | None = None) -> None:
         super().__init__(dict.fromkeys(partitions.names, ()))
         del self.rows
-        self.names, self.data, self._partitions = (
-            list(partitions.names),
-            files or partitions,
-            partitions,
-        )
-        self._repeated = (
-            {name for name in self.names if self.names.count(name) > 1}
-            if len(self._labels) < len(self.names)
-            else set()
-        )
+        self.names, self._partitions = list(partitions.names), partitions
+        self.data = partitions if files is None else files
+        self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._added: set[str] = set()
         self._chosen: Ints | None = None
 
@@ -119,12 +111,10 @@ class PartitionedTable(Table):
 
     def blocks(self, roles: Mapping[str, Role], threads: int | None = None) -> Blocks[Rows]:
         own, added = self._split(roles)
-        read = partial(
-            _blocks_of, own, added, self._chosen, cuts=isinstance(self._partitions, Cluster)
-        )
-        blank = self.no_rows(roles)
+        read = _cut_blocks if isinstance(self._partitions, Cluster) else _one_block
+        reader = Reader(partial(read, own), partial(_moved, added, self._chosen))
         blocks, rows = self._partitions.blocks(
-            list(own), kinds_in_files(own), read, blank, thread_count(threads)
+            list(own), kinds_in_files(own), reader, self.no_rows(roles), thread_count(threads)
         )
         self.rows = rows if self._chosen is None else len(self._chosen)
         return blocks
@@ -141,25 +131,20 @@ class PartitionedTable(Table):
         return own, {name: (self._stored[name], roles[name]) for name in roles.keys() - own.keys()}
 
 
-def _blocks_of(
-    roles: Mapping[str, Role],
-    added: Mapping[str, tuple[Stored, Role]],
-    chosen: Ints | None,
-    partition: Any,
-    start: int,
-    cuts: bool,
-) -> list[Rows]:
+def _cut_blocks(roles: Mapping[str, Role], partition: Any) -> Sequence[Rows]:
+    return Table(partition).blocks(roles, 1).items
+
+
+def _one_block(roles: Mapping[str, Role], partition: Any) -> Sequence[Rows]:
     table = Table(partition)
-    try:
-        whole = (
-            [read_rows({x: table.stored(x) for x in roles}, roles, slice(0, table.rows))]
-            if not cuts
-            else table.blocks(roles, 1).items
-        )
-    except DataError as error:
-        raise error.moved_down(start) from None
-    blocks = [_with_added(added, replace(rows, start=rows.start + start)) for rows in whole]
-    return blocks if chosen is None else [_only(chosen, rows) for rows in blocks]
+    return [read_rows({name: table.stored(name) for name in roles}, roles, slice(0, table.rows))]
+
+
+def _moved(
+    added: Mapping[str, tuple[Stored, Role]], chosen: Ints | None, start: int, rows: Rows
+) -> Rows:
+    rows = _with_added(added, replace(rows, start=rows.start + start))
+    return rows if chosen is None else _only(chosen, rows)
 
 
 def _with_added(added: Mapping[str, tuple[Stored, Role]], rows: Rows) -> Rows:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -26,12 +26,29 @@ T = TypeVar("T")
 U = TypeVar("U")
 S = TypeVar("S", bound=Statistic)
 
-Read: TypeAlias = Callable[[Any, int], Sequence[T]]
-"""From a partition, and the position of its first row, to one or more blocks."""
 Transform: TypeAlias = Callable[[Any], "pd.DataFrame"]
 """From a partition to a result for each of its rows."""
 
 FAN_IN = 16  # statistics merged by one task, when there are more than the driver should receive
+
+
+@dataclass(frozen=True)
+class Reader(Generic[T]):
+    """Makes blocks in two steps, since where a partition starts is known only once all are read."""
+
+    read: Callable[[Any], Sequence[T]]
+    """From a partition to one or more blocks."""
+    move: Callable[[int, T], T]
+    """From the position of the partition's first row, and one of those, to the final block."""
+
+    def blocks(self, partition: Any) -> Sequence[T] | Failure:
+        found = mapped(self.read, [partition])
+        return found if isinstance(found, Failure) else found[0]
+
+    def moved(self, start: int, blocks: Sequence[T] | Failure) -> Sequence[T] | Failure:
+        if isinstance(blocks, Failure):
+            return Failure(copy(blocks.error).moved_down(start))
+        return mapped(partial(self.move, start), blocks)
 
 
 class Partitions(ABC):
@@ -43,7 +60,7 @@ class Partitions(ABC):
 
     @abstractmethod
     def blocks(
-        self, names: Sequence[str], kinds: Kinds, read: Read[T], blank: T, threads: int
+        self, names: Sequence[str], kinds: Kinds, reader: Reader[T], blank: T, threads: int
     ) -> tuple[Blocks[T], int]:
         """The blocks in row order, and the number of rows. `blank` is a block with no rows."""
 
@@ -76,6 +93,27 @@ class Failure:
 
     error: Error
 
+    def throw(self) -> NoReturn:
+        # A copy, or its traceback would hold it in a cycle, and with it the cached blocks.
+        raise copy(self.error)
+
+
+@dataclass(frozen=True)
+class RemoteBlocks(Blocks[T]):
+    """Blocks on a cluster. The driver has only a `blank` one, with no rows."""
+
+    items: Sequence[Any]
+    blank: Any = None
+
+    is_resident = False
+
+    def first(self, function: Callable[[T], U]) -> U:
+        return quietly(function, self.blank)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function for the workers may refer to an object that holds these. They stay behind."""
+        return Blocks, ((),)
+
 
 def mapped(function: Callable[[T], U], blocks: Sequence[T] | Failure) -> list[U] | Failure:
     """On a worker: the function of each of a partition's blocks."""
@@ -86,12 +124,6 @@ def mapped(function: Callable[[T], U], blocks: Sequence[T] | Failure) -> list[U]
             return [quietly(function, block) for block in blocks]
     except Error as error:
         return Failure(error)
-
-
-def read_partition(read: Read[T], partition: Any, start: int) -> Sequence[T] | Failure:
-    """On a worker: a partition's blocks."""
-    found = mapped(partial(read, partition), [start])
-    return found if isinstance(found, Failure) else found[0]
 
 
 def summarised(function: Callable[[T], S], blocks: Sequence[T] | Failure) -> list[S] | Failure:
@@ -113,10 +145,17 @@ def _merge(left: S, right: S) -> S:
     return left.merge(right)
 
 
+def total(parts: Sequence[Sequence[S] | Failure]) -> S:
+    """On the driver: the statistic of all the rows."""
+    statistics = list(received(parts))
+    with np.errstate(all="ignore"):
+        return reduce(_merge, statistics)
+
+
 def received(parts: Sequence[Sequence[U] | Failure]) -> Iterator[U]:
     """On the driver: the results in order, or the error of the earliest partition that had one."""
     for done, part in enumerate(parts, 1):
         if isinstance(part, Failure):
-            raise part.error
+            part.throw()
         report(done, len(parts))
         yield from part

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from inspect import signature
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -24,18 +25,19 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
 
 from tildefit.runtime.errors import DataError
 from tildefit.runtime.threads import serial_blas
-from tildefit.tables.blocks import Blocks, Statistic, quietly
+from tildefit.tables.blocks import Blocks, Statistic
 from tildefit.tables.files import Kinds
 from tildefit.tables.partitions import (
     FAN_IN,
     Cluster,
     Failure,
-    Read,
+    Reader,
+    RemoteBlocks,
     Transform,
     mapped,
     merged,
-    read_partition,
     received,
+    total,
 )
 from tildefit.tables.spark_vectors import to_matrix, to_vectors
 
@@ -45,15 +47,15 @@ S = TypeVar("S", bound=Statistic)
 
 Batches = Iterable[Any]
 
-_PACKED = "place long, pickled binary"
+MOST_RECEIVED = 4 * FAN_IN  # statistics; a shuffle is only worth it for more
+_PACKED = "place long, rows long, pickled binary"
 
 
-def _pack(place: int, values: Sequence[Any] | Failure) -> Iterator[Any]:
+def _pack(place: int, values: Sequence[Any] | Failure, rows: int = 0) -> Iterator[Any]:
     """A row for each value, so that none need approach the limit of 2 GB."""
     for value in [values] if isinstance(values, Failure) else values:
-        yield pa.record_batch(
-            {"place": [place], "pickled": pa.array([pickle.dumps(value, 5)], pa.binary())}
-        )
+        pickled = pa.array([pickle.dumps(value, 5)], pa.binary())
+        yield pa.record_batch({"place": [place], "rows": [rows], "pickled": pickled})
 
 
 def _unpack(batches: Batches) -> dict[int, Any]:
@@ -79,8 +81,10 @@ class _Cache:
     """A DataFrame that stays on the executors for as long as this is alive."""
 
     def __init__(self, frame: Any, source: "_Cache | None" = None) -> None:
-        self.frame, self._source = frame.persist(), source
-        weakref.finalize(self, _release, frame).atexit = False
+        # Spark knows a cache by its plan, so two fits alike would release each other's.
+        self.frame = frame.withColumn("owner", functions.lit(secrets.token_hex(8))).persist()
+        self._source = source
+        weakref.finalize(self, _release, self.frame).atexit = False
 
 
 def _release(frame: Any) -> None:
@@ -89,23 +93,17 @@ def _release(frame: Any) -> None:
 
 
 @dataclass(frozen=True)
-class SparkBlocks(Blocks[T]):
+class SparkBlocks(RemoteBlocks[T]):
     """Here `items` are the functions that are yet to be applied to what `load` gives."""
 
-    items: Sequence[Any]
     cache: Any = None
     load: Any = None
     partitions: int = 0
-    blank: Any = None
 
-    is_resident = False
     is_lazy = True
 
     def each(self, function: Callable[[T], U]) -> Iterator[U]:
         return received(list(_unpack(self._job([function]).toArrow().to_batches()).values()))
-
-    def first(self, function: Callable[[T], U]) -> U:
-        return quietly(function, self.blank)
 
     def map(self, function: Callable[[T], U]) -> Blocks[U]:
         result: Any = replace(self, items=(*self.items, function), blank=self.first(function))
@@ -116,12 +114,11 @@ class SparkBlocks(Blocks[T]):
 
     def reduce(self, function: Callable[[T], S]) -> S:
         frame, count = self._job([function], merged), self.partitions
-        while count > 4 * FAN_IN:  # a shuffle is only worth it for many
+        while count > MOST_RECEIVED:
             count, group = -(-count // FAN_IN), functions.floor(functions.col("place") / FAN_IN)
             frame = frame.repartition(count, group).mapInArrow(_merge_groups, _PACKED)
-        parts = list(_unpack(frame.toArrow().to_batches()).values())
-        statistics: Blocks[S] = Blocks(list(received(parts)))
-        return statistics.reduce(lambda statistic: statistic)
+        statistic: S = total(list(_unpack(frame.toArrow().to_batches()).values()))
+        return statistic
 
     def _job(self, more: Sequence[Any], finish: Any = None) -> Any:
         return self.cache.frame.mapInArrow(
@@ -149,13 +146,14 @@ class _Localiser:
     """From Spark's Arrow batches to a dict of columns."""
 
     schema: Any
+    aliases: Sequence[str]
     zone: str
     widths: Mapping[str, int]
 
     def __call__(self, batches: Batches) -> dict[str, Any]:
-        tables = [pa.table(batch).select(self.schema.names) for batch in batches]
+        tables = [pa.table(batch).select(self.aliases) for batch in batches]
         table = pa.concat_tables(tables) if tables else self.schema.empty_table()
-        return {name: self._column(name, table[name]) for name in self.schema.names}
+        return {name: self._column(name, table[n]) for n, name in enumerate(self.schema.names)}
 
     def _column(self, name: str, column: Any) -> Any:
         if name in self.widths:
@@ -165,63 +163,63 @@ class _Localiser:
         return column.combine_chunks()
 
 
-def _source_blocks(
-    localise: _Localiser, read: Read[T], starts: Mapping[int, int], batches: Batches
-) -> Any:
-    start = starts.get(_partition(), 0)
-    try:
-        return read_partition(read, localise(batches), start)
-    except DataError as error:
-        return Failure(error.moved_down(start))
+def _read(localise: _Localiser, reader: Reader[T], batches: Batches) -> Iterator[Any]:
+    batches = list(batches)
+    whole = Reader(lambda given: reader.read(localise(given)), reader.move)
+    return _pack(_partition(), whole.blocks(batches), sum(map(len, batches)))
+
+
+def _moved_blocks(reader: Reader[T], starts: Mapping[int, int], batches: Batches) -> Any:
+    return reader.moved(starts.get(_partition(), 0), _cached_blocks(batches))
 
 
 class SparkTable(Cluster):
     def __init__(self, frame: Any) -> None:
-        if not hasattr(frame, "mapInArrow"):
+        if not hasattr(type(frame), "mapInArrow"):
             raise DataError(f"data must be a Spark DataFrame, not a {type(frame).__name__}")
         if frame.isStreaming:
             raise DataError("a streaming DataFrame has no end; use foreachBatch")
-        self.frame, self.fields = frame, {field.name: field for field in frame.schema}
-        self.names = [field.name for field in frame.schema]
+        self.fields, self.names = list(frame.schema), [field.name for field in frame.schema]
+        self._places = {name: place for place, name in enumerate(self.names)}
+        # Spark ignores the case of a name, and `mapInArrow` fails on one that has a dot.
+        self.frame = frame.toDF(*map(_alias, range(len(self.names))))
         self._zone = frame.sparkSession.conf.get("spark.sql.session.timeZone")
         self._widths: dict[str, int] = {}
 
     def _select(self, names: Sequence[str]) -> Any:
-        return self.frame.select(["`" + name.replace("`", "``") + "`" for name in names])
+        return self.frame.select(self._aliases(names))
+
+    def _aliases(self, names: Sequence[str]) -> list[str]:
+        return [_alias(self._places[name]) for name in names]
 
     def _localiser(self, names: Sequence[str]) -> _Localiser:
-        vectors = [name for name in names if isinstance(self.fields[name].dataType, VectorUDT)]
+        fields = [self.fields[self._places[name]] for name in names]
+        vectors = [field.name for field in fields if isinstance(field.dataType, VectorUDT)]
         for name in set(vectors) - set(self._widths):
             column = self._select([name]).toDF("vector")
             first = column.where("vector is not null").first()
             self._widths[name] = len(first[0]) if first else 1
-        schema = to_arrow_schema(types.StructType([self.fields[name] for name in names]))
-        return _Localiser(schema, self._zone, {name: self._widths[name] for name in vectors})
+        schema = _arrow_schema(fields)
+        widths = {name: self._widths[name] for name in vectors}
+        return _Localiser(schema, self._aliases(names), self._zone, widths)
 
     def sample(self, names: Sequence[str], kinds: Kinds) -> Any:
         return self._localiser(names)([])
 
     def blocks(
-        self, names: Sequence[str], kinds: Kinds, read: Read[T], blank: T, threads: int
+        self, names: Sequence[str], kinds: Kinds, reader: Reader[T], blank: T, threads: int
     ) -> tuple[Blocks[T], int]:
         names = names or self.names[:1]
-        # Cached, so that the rows which are counted are the rows which are read. The extra column
-        # keeps Spark from taking this for a plan that the user has cached, and releasing that.
-        source = _Cache(
-            self._select(names).withColumn(
-                f"_{secrets.token_hex(8)}", functions.lit(secrets.randbelow(2**30))
-            )
-        )
-        sizes = dict(
-            sorted(
-                map(tuple, source.frame.groupBy(functions.spark_partition_id()).count().collect())
-            )
-        )
+        # Cached, so that the rows which are counted are the rows which are read; and as blocks,
+        # since Spark takes far longer to cache rows, and to hand them over again.
+        read = partial(_read, self._localiser(names), reader)
+        source = _Cache(self._select(names).mapInArrow(read, _PACKED))
+        sizes = dict(sorted(map(tuple, source.frame.select("place", "rows").collect())))
         if not sizes:
             return Blocks([blank]), 0
         starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
-        load = partial(_source_blocks, self._localiser(names), read, starts)
-        return SparkBlocks((), threads, source, load, max(sizes) + 1, blank), sum(sizes.values())
+        load = partial(_moved_blocks, reader, starts)
+        return SparkBlocks((), threads, blank, source, load, max(sizes) + 1), sum(sizes.values())
 
     def collect(self, name: str) -> Any:
         return self._localiser([name])(self._select([name]).toArrow().to_batches())[name]
@@ -233,14 +231,17 @@ class SparkTable(Cluster):
         self, function: Transform, names: Sequence[str], example: pd.DataFrame, replace: bool
     ) -> Any:
         """Spark's rows have no index, so the results always stand beside the other columns."""
-        if not replace and (taken := set(map(str, example.columns)) & set(self.names)):
-            raise DataError(f"the data already have a column {min(taken)!r}; drop or rename it")
-        new = {
-            name: types.StructField(name, from_arrow_type(column.type))
-            for name, column in _arrow_columns(example).items()
-        }
-        schema = types.StructType(list((self.fields | new).values()))
-        return self.frame.mapInArrow(partial(_beside, self._localiser(names), function), schema)
+        results, fields, places = _arrow_columns(example), list(self.frame.schema), []
+        added = [] if replace else list(results)
+        folded = {name.casefold() for name in self.names}
+        if taken := [name for name in added if name.casefold() in folded]:
+            raise DataError(f"the data already have a column {taken[0]!r}; drop or rename it")
+        for name, column in results.items():
+            places.append(place := self._places[name] if replace else len(fields))
+            field = types.StructField(_alias(place), from_arrow_type(column.type))
+            fields[place : place + 1] = [field]
+        work = partial(_beside, self._localiser(names), function, list(map(_alias, places)))
+        return self.frame.mapInArrow(work, types.StructType(fields)).toDF(*self.names, *added)
 
     def vectorised(
         self,
@@ -261,6 +262,15 @@ class SparkTable(Cluster):
         )
 
 
+def _arrow_schema(fields: Sequence[Any]) -> Any:
+    takes_zone = "timezone" in signature(to_arrow_schema).parameters  # earlier versions assume UTC
+    return to_arrow_schema(types.StructType(fields), **({"timezone": "UTC"} if takes_zone else {}))
+
+
+def _alias(place: int) -> str:
+    return f"c{place}"
+
+
 def _arrow_columns(results: pd.DataFrame) -> dict[str, Any]:
     arrays = {str(name): pa.array(column) for name, column in results.items()}
     plain = {
@@ -272,11 +282,14 @@ def _arrow_columns(results: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _beside(localise: _Localiser, function: Transform, batches: Batches) -> Iterator[Any]:
+def _beside(
+    localise: _Localiser, function: Transform, aliases: Sequence[str], batches: Batches
+) -> Iterator[Any]:
     for batch in batches:
         with serial_blas():
             results = _arrow_columns(function(localise([batch])))
-        yield pa.record_batch(dict(zip(batch.schema.names, batch.columns, strict=True)) | results)
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        yield pa.record_batch(columns | dict(zip(aliases, results.values(), strict=True)))
 
 
 def _vectors(

@@ -6,13 +6,14 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 from tildefit.runtime.errors import FileError
 from tildefit.runtime.libraries import pa
 from tildefit.tables.blocks import Blocks
 from tildefit.tables.files import BATCH_ROWS, File, Kinds, Source
-from tildefit.tables.partitions import Partitions, Read
+from tildefit.tables.partitions import Failure, Partitions, Reader
 from tildefit.tables.spill import Budget, SpilledBlocks
 
 T = TypeVar("T")
@@ -35,6 +36,18 @@ class Stream(Partitions):
     @abstractmethod
     def batches(self, names: Sequence[str], kinds: Kinds) -> Iterable[pa.RecordBatch]: ...
 
+    @abstractmethod
+    def schema(self, names: Sequence[str], kinds: Kinds) -> pa.Schema: ...
+
+    def sample(self, names: Sequence[str], kinds: Kinds) -> pa.Table:
+        table = self.schema(names, kinds).empty_table()
+        for number, field in enumerate(table.schema):
+            # The order of levels is not in the type, but comes with the rows.
+            if pa.types.is_dictionary(field.type) and field.type.ordered:
+                for batch in islice(filter(len, self.batches([field.name], kinds)), 1):
+                    table = table.set_column(number, field, batch[0].slice(0, 0))
+        return table
+
     def pieces(self, names: Sequence[str], kinds: Kinds) -> Iterator[tuple[pa.Table, int]]:
         """Tables of `BATCH_ROWS` however the files are cut, at least one, and their first rows."""
         waiting, start = self.sample(names, kinds), 0
@@ -46,7 +59,7 @@ class Stream(Partitions):
         yield waiting.combine_chunks(), start
 
     def blocks(
-        self, names: Sequence[str], kinds: Kinds, read: Read[T], blank: T, threads: int
+        self, names: Sequence[str], kinds: Kinds, reader: Reader[T], blank: T, threads: int
     ) -> tuple[Blocks[T], int]:
         rows = 0
 
@@ -57,13 +70,16 @@ class Stream(Partitions):
                 yield piece, start
 
         blocks = SpilledBlocks.of(
-            partial(_only_block, read), counted(), threads, Budget(HELD_BYTES)
+            partial(_only_block, reader), counted(), threads, Budget(HELD_BYTES)
         )
         return blocks, rows
 
 
-def _only_block(read: Read[T], piece: tuple[pa.Table, int]) -> T:
-    (block,) = read(*piece)
+def _only_block(reader: Reader[T], piece: tuple[pa.Table, int]) -> T:
+    partition, start = piece
+    if isinstance(blocks := reader.moved(start, reader.blocks(partition)), Failure):
+        blocks.throw()
+    (block,) = blocks
     return block
 
 
@@ -71,8 +87,8 @@ class FileStream(Stream):
     def __init__(self, source: Source) -> None:
         self.source, self.names = source, source.names
 
-    def sample(self, names: Sequence[str], kinds: Kinds) -> pa.Table:
-        return self.source.schema(names, kinds).empty_table()
+    def schema(self, names: Sequence[str], kinds: Kinds) -> pa.Schema:
+        return self.source.schema(names, kinds)
 
     def batches(self, names: Sequence[str], kinds: Kinds) -> Iterable[pa.RecordBatch]:
         return self.source.batches(names, kinds)
@@ -90,8 +106,8 @@ class DatasetStream(Stream):
     def __init__(self, dataset: Any) -> None:
         self.dataset, self.names = dataset, dataset.schema.names
 
-    def sample(self, names: Sequence[str], kinds: Kinds) -> pa.Table:
-        return self.dataset.schema.empty_table().select(names)
+    def schema(self, names: Sequence[str], kinds: Kinds) -> pa.Schema:
+        return pa.schema(map(self.dataset.schema.field, names))
 
     def batches(self, names: Sequence[str], kinds: Kinds) -> Iterator[pa.RecordBatch]:
         try:
