@@ -24,10 +24,12 @@ from tildefit.glm import GLM
 from tildefit.matrices import model_matrix
 from tildefit.model import Model
 from tildefit.multinomial import Multinomial
+from tildefit.piecewise import Out
 from tildefit.runtime.errors import FileError, OptionError, counted
 from tildefit.saved import load
 from tildefit.scalers import Scaler
 from tildefit.tables.files import File
+from tildefit.tables.opening import open_table
 from tildefit.tables.table import Table
 from tildefit.tables.writing import write_table
 
@@ -104,10 +106,11 @@ class _Actions:
             raise OptionError("--scale is for a GLM")
         if probabilities and not isinstance(scorer, Multinomial):
             raise OptionError("--probabilities is for a multinomial model; a binomial's are given")
-        frame = scorer.predict(data, **options).to_frame()
-        if probabilities:
-            frame = frame.join(scorer.predict_proba(data, **options).add_prefix("probability_"))
-        return self._table(_beside(_kept(data, keep), frame), output)
+        predictions = _Predictions(scorer, probabilities, keep)
+        if not (out := self._stream_to(output)):
+            return self._table(_beside(_kept(data, keep), predictions(data, **options)), None)
+        scorer._piecewise(predictions, open_table(data), out, keep, **options)
+        return self._streamed(output, predictions.rows, [*keep, *predictions.columns])
 
     def matrix(
         self,
@@ -155,11 +158,21 @@ class _Actions:
             scaler = _loaded(using, Scaler, "a scaler")
         else:
             scaler = Scaler.fit(data, threads=threads, **options)
-        frame = (scaler.invert if invert else scaler.transform)(data, threads=threads)
         if save:
             scaler.save(save)
         self._wrote(save)
-        return self._table(frame, output)
+        apply, out = scaler.invert if invert else scaler.transform, self._stream_to(output)
+        frame = apply(data, threads=threads, out=out)
+        if not out:
+            return self._table(frame, None)
+        return self._streamed(output, data.rows if self.as_json else 0, data.names)
+
+    def _stream_to(self, output: Path | None) -> Out:
+        """JSON is one value, and a terminal would mix the rows with the progress bar."""
+        return output or (None if self.as_json or sys.stdout.isatty() else sys.stdout.buffer)
+
+    def _streamed(self, output: Path | None, rows: int, columns: Sequence[str]) -> Outcome:
+        return self._written(output, rows, columns) if output else Outcome({})
 
     def _print(self, text: str) -> None:
         self.console.clear()
@@ -191,6 +204,26 @@ class _Actions:
         return Outcome({"output": str(output), "n_rows": rows, "columns": list(columns)})
 
 
+@dataclass
+class _Predictions:
+    """Scores a table, or each piece of one, and notes what it has given."""
+
+    model: Any
+    probabilities: bool
+    keep: Sequence[str]
+    rows: int = 0
+    columns: Sequence[str] = ()
+
+    def __call__(self, data: Any, **options: Any) -> pd.DataFrame:
+        frame: pd.DataFrame = self.model.predict(data, **options).to_frame()
+        if self.probabilities:
+            chances = self.model.predict_proba(data, **options)
+            frame = frame.join(chances.add_prefix("probability_"))
+        _refuse_clash(self.keep, frame)
+        self.rows, self.columns = self.rows + len(frame), list(frame.columns)
+        return frame
+
+
 def _loaded(path: str, kind: type, wanted: str) -> Any:
     if not isinstance(loaded := load(path), kind):
         raise FileError(f"{path} holds a {type(loaded).__name__}, not {wanted}")
@@ -205,6 +238,10 @@ def _kept(table: Table, names: Sequence[str]) -> pd.DataFrame:
 
 
 def _beside(kept: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
-    if len(both := kept.columns.intersection(result.columns)):
-        raise OptionError(f"--keep {both[0]}: the output has a column of that name already")
+    _refuse_clash(list(kept.columns), result)
     return pd.concat([x.reset_index(drop=True) for x in (kept, result)], axis=1)
+
+
+def _refuse_clash(keep: Sequence[str], result: pd.DataFrame) -> None:
+    if both := [name for name in keep if name in result.columns]:
+        raise OptionError(f"--keep {both[0]}: the output has a column of that name already")
