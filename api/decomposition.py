@@ -6,23 +6,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from tildefit.display import Summary, aligned, shown, with_gap
 from tildefit.formula.parser import parse_formula
 from tildefit.formula.training import Context, train
 from tildefit.formula_text import Formula, text_of
 from tildefit.matrix.batch import Batch
-from tildefit.matrix.principal_axes import Axes, principal_axes, vectors_held
+from tildefit.matrix.principal_axes import Axes, principal_axes, require_room
 from tildefit.model import Model, index_of, scored
 from tildefit.options import Options
 from tildefit.piecewise import Out, is_piecewise
 from tildefit.runtime.arrays import Floats
-from tildefit.runtime.errors import FormulaError, counted
+from tildefit.runtime.errors import FormulaError, OptionError, counted
 from tildefit.runtime.libraries import pd
 from tildefit.runtime.options import refuse_unknown, require_known, whole_number
 from tildefit.runtime.threads import serial_blas
+from tildefit.summary import design_facts
 from tildefit.tables.opening import open_table
 from tildefit.tables.plans import carry_out
 
@@ -55,6 +57,21 @@ class Decomposition(Model):
     def n_obs(self) -> int:
         return self._solution.rows
 
+    def summary(self) -> Summary:
+        shares, count = self.explained.to_numpy(), len(self._axes)
+        places = shown(count)
+        columns = (
+            aligned(x[places]) for x in (self._solution.singular_values, shares, shares.cumsum())
+        )
+        rows = [[str(j + 1), *cells, ""] for j, *cells in zip(places, *columns, strict=True)]
+        title = "Principal components" if self._solution.means.any() else "Singular vectors"
+        facts = list(design_facts(self._schema, self.n_obs, self.dropped))
+        header = ["Axis", "Singular value", "Explained", "Cumulative", ""]
+        return Summary(title, facts, header, with_gap(rows, count), [], [])
+
+    def update(self, formula: str | Formula, data: Any, **options: Any) -> NoReturn:
+        raise OptionError("a decomposition cannot be updated; call svd() or pca() again")
+
     @refuse_unknown
     def transform(
         self,
@@ -67,7 +84,7 @@ class Decomposition(Model):
     ) -> Any:
         """Rows by axes. A row with a missing value gets NaN."""
         axes, table = self._solution, open_table(data)
-        if is_piecewise(table, out):
+        if is_piecewise(table, out, keep):
             return self._piecewise(self.transform, table, out, keep, unseen=unseen, threads=threads)
         encoded, loadings = (
             self._encode(table, unseen, threads),
@@ -83,7 +100,7 @@ class Decomposition(Model):
         )
 
     def __repr__(self) -> str:
-        size = f"{len(self._axes)} axes, {counted(self.n_obs, 'row')}"
+        size = f"k={len(self._axes)}, {counted(self.n_obs, 'row')}"
         return f"<Decomposition {self.formula!r}: {size}, {self.explained.sum():.1%} explained>"
 
     @property
@@ -109,6 +126,8 @@ def pca(
     formula: str | Formula, data: Any, k: int, *, scale: bool = False, **options: Any
 ) -> Decomposition:
     """The same for the centred columns, which stay sparse. `scale` gives each a variance of 1."""
+    if not isinstance(scale, bool | np.bool_):
+        raise OptionError(f"scale must be True or False, not {scale!r}")
     return _decompose("pca", formula, data, k, bool(scale), options)
 
 
@@ -124,8 +143,7 @@ def _decompose(
         if encoder.schema.offsets:
             raise FormulaError(f"{name}() can use no offset")
         encoded = encoder.encode(frames, rows)
-        held = 8 * encoded.width * min(vectors_held(k), 4 * encoded.width)
-        options.limits.check("memory", held, f"{k:,} axes would take {{}}")
-        plan = principal_axes(encoded.columns, encoded.dense_columns(), k, name == "pca", scaled)
+        require_room(options.limits, encoded.width, k, 0)
+        plan = principal_axes(encoded.columns, len(encoded.empty.dense), k, name == "pca", scaled)
         axes = carry_out(plan, encoded.batches.map(attrgetter("z")))
     return Decomposition(encoder, options, dropped, axes)

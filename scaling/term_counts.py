@@ -19,6 +19,7 @@ class TermCounts:
     """For each column, the rows in which it is not zero."""
     sums: Floats
     squares: Floats
+    """Of the distances from the mean."""
     logarithms: Floats
     """The sums of x log x."""
     lowest: float
@@ -28,26 +29,29 @@ class TermCounts:
         """Of a CSR matrix with no missing value."""
         x, (rows, width) = matrix.data, matrix.shape
         columns, sizes = matrix.indices.astype(np.intp), np.abs(matrix.data)
-        parts = x != 0, x, x * x, x * np.log(sizes + (sizes == 0))
-        documents, sums, squares, logarithms = (
-            np.bincount(columns, part, width).astype(np.float64) for part in parts
-        )
-        return cls(rows, documents, sums, squares, logarithms, float(x.min(initial=0)))
+
+        def totals(entries: Any) -> Floats:
+            return np.bincount(columns, entries, width).astype(np.float64)
+
+        means = (sums := totals(x)) / max(rows, 1)
+        squares = totals((x - means[columns]) ** 2) + (rows - totals(None)) * means**2
+        logarithms = totals(x * np.log(sizes + (sizes == 0)))
+        return cls(rows, totals(x != 0), sums, squares, logarithms, float(x.min(initial=0)))
 
     def merge(self, other: Self) -> "TermCounts":
+        rows = self.rows + other.rows
+        gaps = self.sums / max(self.rows, 1) - other.sums / max(other.rows, 1)
         return TermCounts(
-            self.rows + other.rows,
+            rows,
             self.documents + other.documents,
             self.sums + other.sums,
-            self.squares + other.squares,
+            self.squares + other.squares + gaps**2 * (self.rows * other.rows / max(rows, 1)),
             self.logarithms + other.logarithms,
             min(self.lowest, other.lowest),
         )
 
     def variance(self) -> Floats:
-        return np.asarray(
-            np.maximum(self.squares - self.sums**2 / max(self.rows, 1), 0) / max(self.rows - 1, 1)
-        )
+        return self.squares / max(self.rows - 1, 1)
 
     def entropy(self) -> Floats:
         """1 for a term that is all in one document, down to 0 for one spread evenly over all."""

@@ -10,7 +10,7 @@ from tildefit.formula.functions.signature import Function, Site
 from tildefit.formula.syntax import Node
 from tildefit.matrix.block import Block
 from tildefit.matrix.column_map import ColumnMap
-from tildefit.matrix.principal_axes import principal_axes, vectors_held
+from tildefit.matrix.principal_axes import principal_axes, require_room
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import DataError
 from tildefit.scaling.term_counts import ClassCounts, TermCounts
@@ -103,12 +103,16 @@ def _learn_axes(site: Site) -> Plan[Node]:
     x, k, centred = site.empty(), site.settings["k"], site.call.function == "pca"
     assert isinstance(x, Matrix)
     width = len(x.suffixes)
-    held = 8 * width * min(vectors_held(k), 4 * width) + 8 * k * site.rows
-    site.limits.check("memory", held, f"{site.typed.label} would take {{}}")
-    dense, scaled = np.arange(0 if _is_sparse(x) else width), site.settings.get("scale", False)
+    require_room(site.limits, width, k, site.rows)
+    dense, scaled = 0 if _is_sparse(x) else width, site.settings.get("scale", False)
     plan = principal_axes(ColumnMap.identity(width), dense, k, centred, scaled)
     axes = yield from site.over(through(_as_block, plan))
-    loadings = site.array(axes.vectors / axes.divisors[:, None])
+    if not axes.total:
+        raise DataError(
+            f"{site.typed.label} has no axes: every column is {'constant' if centred else 0}"
+        )
+    # Beyond the rank, scores would be rounding errors, which a regression would gladly fit.
+    loadings = site.array(axes.vectors / axes.divisors[:, None] * (axes.singular_values > 0))
     means = site.array(axes.means) if centred else None
     scores = site.rewritten("project", site.arguments["x"], loadings, means=means)
     return site.rewritten("unit", scores) if site.settings.get("unit") else scores
@@ -165,7 +169,9 @@ def _learn_top(site: Site) -> Plan[Node]:
     )
     worth = measure if by == "variance" else measure * np.sqrt(documents)
     # Rounded, so that the blocks cannot decide a tie.
-    kept = np.sort(np.argsort(-worth.astype(np.float32), kind="stable")[: site.settings["n"]])
+    fractions, exponents = np.frexp(worth)
+    worth = np.ldexp(fractions.round(8), exponents)
+    kept = np.sort(np.argsort(-worth, kind="stable")[: site.settings["n"]])
     return site.rewritten("top", site.arguments["x"], site.arguments["n"], kept=site.array(kept))
 
 
