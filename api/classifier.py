@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tildefit.display import Summary, aligned, shown, with_gap
-from tildefit.matrix.batch import Batch
-from tildefit.model import Model, best_labels, index_of, scored
+from tildefit.evaluation import _by_class, _by_metric
+from tildefit.learned_model import LearnedModel
+from tildefit.model import best_labels, index_of, scored
 from tildefit.piecewise import Out, is_piecewise
-from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import OptionError, counted, listing
 from tildefit.runtime.libraries import pd, special
 from tildefit.runtime.options import refuse_unknown
@@ -27,32 +26,25 @@ _TITLES = {"naive_bayes": "Multinomial naive Bayes", "svm": "Linear support vect
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classifier(Model):
+class Classifier(LearnedModel):
     """Each class has a linear score, and the highest wins."""
 
     _solution: LinearScores
-
-    @property
-    def method(self) -> str:
-        return str(self._options.method)
 
     @property
     def classes(self) -> tuple[Level, ...]:
         return self._classes
 
     @property
+    def biases(self) -> pd.Series[float]:
+        """Added to each class's score: for naive Bayes the log prior, and otherwise 0."""
+        return pd.Series(self._solution.biases, list(self.classes), name="bias", copy=True)
+
+    @property
     def coef(self) -> pd.DataFrame:
         """Columns of the design by classes. For naive Bayes they are log probabilities."""
         values = self._solution.coefficients.T
         return pd.DataFrame(values, self._column_index.view(), list(self.classes), copy=True)
-
-    @property
-    def n_obs(self) -> int:
-        return self._solution.rows
-
-    @property
-    def converged(self) -> bool:
-        return self._solution.converged
 
     def summary(self) -> Summary:
         solution, names = self._solution, [spell(level) for level in self.classes]
@@ -84,11 +76,10 @@ class Classifier(Model):
     ) -> Any:
         """Rows by classes. A row with a missing value gets NaN."""
         solution, table = self._solution, open_table(data)
-        if is_piecewise(table, out):
+        if is_piecewise(table, out, keep):
             return self._piecewise(self.scores, table, out, keep, unseen=unseen, threads=threads)
         encoded = self._encode(table, unseen, threads)
-        in_z = [encoded.columns.times(row) for row in solution.coefficients]
-        values = scored(table, encoded, partial(_scores, in_z)).T + solution.biases
+        values = scored(table, encoded, solution.scorer(encoded)).T
         return pd.DataFrame(values, index_of(table), list(self.classes), copy=False)
 
     @refuse_unknown
@@ -104,7 +95,7 @@ class Classifier(Model):
         """Rows by classes, for naive Bayes."""
         if self.method == "svm":
             raise OptionError("a support vector machine gives no probabilities; use scores()")
-        if is_piecewise(table := open_table(data), out):
+        if is_piecewise(table := open_table(data), out, keep):
             return self._piecewise(
                 self.predict_proba, table, out, keep, unseen=unseen, threads=threads
             )
@@ -124,9 +115,28 @@ class Classifier(Model):
         keep: Sequence[str] = (),
     ) -> Any:
         """The class of each row."""
-        if is_piecewise(table := open_table(data), out):
+        if is_piecewise(table := open_table(data), out, keep):
             return self._piecewise(self.predict, table, out, keep, unseen=unseen, threads=threads)
         return best_labels(self.scores(table, unseen=unseen, threads=threads))
+
+    @refuse_unknown
+    def evaluate(
+        self, data: Any, *, weights: Any = None, unseen: str | None = None
+    ) -> pd.DataFrame:
+        """The accuracy, and the means over the classes of precision and recall."""
+        confusion = self._solution.confusion(self._rows_to_judge(open_table(data), weights, unseen))
+        means = {"precision": confusion.precisions, "recall": confusion.recalls}
+        return _by_metric(
+            {"accuracy": confusion.accuracy} | {k: float(np.nanmean(x)) for k, x in means.items()}
+        )
+
+    @refuse_unknown
+    def confusion_matrix(
+        self, data: Any, *, weights: Any = None, unseen: str | None = None
+    ) -> pd.DataFrame:
+        """Total weights, the observed class by the predicted."""
+        encoded = self._rows_to_judge(open_table(data), weights, unseen)
+        return _by_class(self, self._solution.confusion(encoded))
 
     def predict_one(self, record: Mapping[str, Any], **options: Any) -> Level | None:
         """`predict` for one record, such as a dict. A missing value gives None."""
@@ -136,7 +146,3 @@ class Classifier(Model):
     def __repr__(self) -> str:
         size = f"{len(self.classes)} classes, {counted(self.n_obs, 'row')}"
         return f"<Classifier {self.formula!r}: {self.method}, {size}>"
-
-
-def _scores(coefficients: Sequence[Floats], batch: Batch) -> Floats:
-    return np.array([batch.z.times(row) for row in coefficients])

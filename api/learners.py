@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from tildefit.classifier import Classifier
-from tildefit.external import External
+from tildefit.external import External, labels_of, refusal
 from tildefit.formula.design import written_out
 from tildefit.formula.parser import parse_formula
 from tildefit.formula.training import train
 from tildefit.options import Options
 from tildefit.recommender import Recommender
 from tildefit.regression import classes_of
-from tildefit.runtime.errors import ConvergenceWarning, FitError, FormulaError, OptionError, warn
+from tildefit.runtime.errors import ConvergenceWarning, FormulaError, OptionError, warn
 from tildefit.runtime.threads import serial_blas
 from tildefit.stats.als import fit_als
 from tildefit.stats.linear_classifiers import fit_naive_bayes, fit_svm
@@ -62,22 +62,19 @@ def _fit_ratings(text: str, table: Table, options: Options) -> Recommender:
     )
     schema, rank = encoder.schema, options.rank or _RANK
     assert schema.response
-    if schema.interactions != ((0,), (1,)) or schema.offsets or schema.response.size > 1:
+    is_number = not (schema.response.levels or schema.response.suffixes)
+    if schema.interactions != ((0,), (1,)) or schema.offsets or not is_number:
         raise FormulaError(
             "method='als' takes a number and two terms, as in 'rating ~ user + item'"
         )
-    cells = (max(x.size for x in schema.variables) + 2**19) * (rank + 2) ** 2
+    # The equations of one side, and those of the few blocks that wait to be added to them.
+    members = max(x.size for x in schema.variables)
+    cells = (members + min(4 * members, 2**19)) * (rank + 2) * (rank + 3) // 2
     options.limits.check("memory", 8 * cells, f"rank {rank} would take {{}}")
-    encoded, penalty = (
-        encoder.encode(frames, rows, fused=False),
-        float(options.penalty or _ALS_PENALTY),
-    )
-    return Recommender(
-        encoder,
-        options,
-        dropped,
-        fit_als(encoded, rank, penalty, options.seed, options.stopping(_ALS_STOPPING)),
-    )
+    encoded = encoder.encode(frames, rows, fused=False)
+    penalty, stopping = float(options.penalty or _ALS_PENALTY), options.stopping(_ALS_STOPPING)
+    solution = fit_als(encoded, rank, penalty, options.seed, stopping)
+    return Recommender(encoder, options, dropped, solution)
 
 
 def _fit_estimator(text: str, table: Table, options: Options) -> External:
@@ -89,14 +86,15 @@ def _fit_estimator(text: str, table: Table, options: Options) -> External:
         raise OptionError("an estimator works in memory; collect the data first")
     try:
         estimator = clone(options.estimator)
-    except TypeError as error:
+        classifies = is_classifier(estimator)
+    except (TypeError, AttributeError) as error:
         raise OptionError(f"estimator must be a scikit-learn estimator: {error}") from None
     encoder, frames, rows, dropped = train(
-        text, table, options, options.weights, one_hot=True, classes=is_classifier(estimator)
+        text, table, options, options.weights, one_hot=True, classes=classifies
     )
     if encoder.schema.offsets:
         raise FormulaError("an estimator can use no offset")
-    if (response := encoder.schema.response) and response.levels and not is_classifier(estimator):
+    if (response := encoder.schema.response) and response.levels and not classifies:
         raise OptionError(
             f"{response.label} is a factor, and {type(estimator).__name__} is not a classifier"
         )
@@ -105,8 +103,14 @@ def _fit_estimator(text: str, table: Table, options: Options) -> External:
         encoded = encoder.encode(frames, rows)
         with_positive_weights(encoded)  # for its checks
         more["sample_weight"] = np.concatenate(list(encoded.batches.each(lambda x: x.weights)))
+    y = (
+        labels_of(response.levels)[matrix.y.astype(np.intp)]
+        if response and response.levels
+        else matrix.y
+    )
     try:
-        estimator.fit(matrix.X, matrix.y, **more)
+        estimator.fit(matrix.X, y, **more)
     except (TypeError, ValueError) as error:
-        raise FitError(f"{type(estimator).__name__} refused the matrix: {error}") from error
-    return External(encoder, replace(options, estimator=clone(estimator)), dropped, estimator)
+        raise refusal(estimator, error) from error
+    used = int(np.count_nonzero(more["sample_weight"])) if more else rows
+    return External(encoder, replace(options, estimator=clone(estimator)), dropped, estimator, used)

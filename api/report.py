@@ -13,11 +13,15 @@ from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 from tildefit import plots
+from tildefit.classifier import Classifier
+from tildefit.decomposition import Decomposition
 from tildefit.display import MOST_ROWS, Summary, aligned, number, shown, with_gap
+from tildefit.external import External
 from tildefit.glm import GLM
 from tildefit.kmeans import KMeans
 from tildefit.model import Model
 from tildefit.multinomial import Multinomial
+from tildefit.recommender import Recommender
 from tildefit.runtime.errors import Cancelled, Error, OptionError, without_warnings
 from tildefit.runtime.libraries import pd
 from tildefit.runtime.storage import atomically
@@ -25,6 +29,9 @@ from tildefit.tables.levels import spell
 from tildefit.tables.table import Table
 
 Plot: TypeAlias = tuple[str, Callable[[], Any]]
+Plotted: TypeAlias = GLM | Multinomial | KMeans
+Judged: TypeAlias = GLM | Multinomial | Classifier | Recommender
+Reported: TypeAlias = Plotted | Judged | Decomposition | External
 
 _MOST_EFFECTS = 12
 _MOST_CLASSES = 30
@@ -35,7 +42,7 @@ _INSTALL = 'The plots need matplotlib: pip install "tildefit[plots]"'
 
 def write_report(model: Model, data: Any, path: str | os.PathLike[str]) -> None:
     """`data` are the rows that the model is judged on: those of training, or others."""
-    if not isinstance(model, GLM | Multinomial | KMeans):
+    if not isinstance(model, Reported):
         raise OptionError(f"a report is of a fitted model, not of a {type(model).__name__}")
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"give the report's path, not a {type(path).__name__}")
@@ -43,16 +50,17 @@ def write_report(model: Model, data: Any, path: str | os.PathLike[str]) -> None:
         temporary.write_text(_page(model, Table.of(data)), "utf-8", "backslashreplace")
 
 
-def _page(model: GLM | Multinomial | KMeans, table: Table) -> str:
-    summary = model.summary()
-    parts = [*_overview(summary)]
-    if not isinstance(model, KMeans):
+def _page(model: Reported, table: Table) -> str:
+    heading = {KMeans: "Clusters", Decomposition: "Axes"}.get(type(model), "Coefficients")
+    parts = [*_overview(model.summary(), heading)]
+    if isinstance(model, Judged):
         parts += _evaluation(model, table)
-    parts.append("<h2>Plots</h2>")
-    if find_spec("matplotlib"):
-        parts += ['<div class="plots">', *(_figure(*x) for x in _plots(model, table)), "</div>"]
-    else:
-        parts.append(_note(_INSTALL))
+    if isinstance(model, Plotted):
+        parts.append("<h2>Plots</h2>")
+        if find_spec("matplotlib"):
+            parts += ['<div class="plots">', *(_figure(*x) for x in _plots(model, table)), "</div>"]
+        else:
+            parts.append(_note(_INSTALL))
     body = "\n".join(parts)
     return f"""<!DOCTYPE html>
 <html lang="en">
@@ -71,23 +79,25 @@ def _page(model: GLM | Multinomial | KMeans, table: Table) -> str:
 """
 
 
-def _overview(summary: Summary) -> Iterator[str]:
+def _overview(summary: Summary, heading: str) -> Iterator[str]:
     yield f"<h1>{escape(summary.title)}</h1>"
     pairs = (*summary.facts, *summary.figures)
     yield f"<dl>{''.join(f'<dt>{escape(a)}</dt><dd>{escape(b)}</dd>' for a, b in pairs)}</dl>"
     yield from map(_note, summary.notes)
     if summary.rows:
-        yield f"<h2>{'Coefficients' if 'Estimate' in summary.header else 'Clusters'}</h2>"
+        yield f"<h2>{heading}</h2>"
         yield _table(list(summary.header), [list(row) for row in summary.rows])
 
 
-def _evaluation(model: GLM | Multinomial, table: Table) -> Iterator[str]:
+def _evaluation(model: Judged, table: Table) -> Iterator[str]:
     if isinstance(model, GLM) and model.link in ("log", "logit") and len(model.coef) <= MOST_ROWS:
         yield f"<h2>{'Relativities' if model.link == 'log' else 'Odds ratios'}</h2>"
         yield _or_why_not("The table", lambda: _frame(_relativities(model)))
     yield "<h2>Performance on the rows that could be scored</h2>"
     metrics = model.evaluate(table)["value"]  # data that do not suit the model are an error
     yield _table(["", "value"], [[str(name), number(x)] for name, x in metrics.items()])
+    if isinstance(model, Recommender):
+        return
     if "accuracy" in metrics and len(model._classes) <= _MOST_CLASSES:
         yield "<h2>Observed classes (rows) by predicted</h2>"
         yield _frame(model.confusion_matrix(table))
@@ -98,7 +108,7 @@ def _relativities(model: GLM) -> pd.DataFrame:
     return table.rename(columns={"relativity": "ratio", "lower": "lower 95%", "upper": "upper 95%"})
 
 
-def _plots(model: GLM | Multinomial | KMeans, table: Table) -> Iterator[Plot]:
+def _plots(model: Plotted, table: Table) -> Iterator[Plot]:
     if isinstance(model, KMeans):
         yield "Cluster profiles", partial(plots.profiles, model)
         return

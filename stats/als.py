@@ -13,6 +13,7 @@ import numpy as np
 from tildefit.matrix import small_systems
 from tildefit.matrix.batch import Batch, Encoded
 from tildefit.runtime.arrays import Codes, Floats, Ints
+from tildefit.runtime.errors import FitError
 from tildefit.runtime.randomness import random_key
 from tildefit.stats.newton import Stopping
 from tildefit.stats.response import with_positive_weights
@@ -120,6 +121,8 @@ def fit_als(
             )
             sides[side], squares, costs[side] = _solved(found.for_everyone(), rank + 1, penalty)
         previous, objective, iteration = objective, squares + sum(costs), iteration + 1
+        if not np.isfinite(objective):
+            raise FitError("the factors are not finite; raise the penalty, or scale the ratings")
         converged = previous - objective <= stopping.tol * objective
     rmse = float(np.sqrt(max(squares, 0) / weight))
     return Factorisation(

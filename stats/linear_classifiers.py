@@ -1,6 +1,6 @@
 """Classifiers that give each class a linear score: naive Bayes, and support vector machines."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +10,7 @@ from tildefit.matrix.batch import Batch, Encoded
 from tildefit.runtime.arrays import Floats
 from tildefit.runtime.errors import DataError
 from tildefit.runtime.limits import Limits
+from tildefit.stats.metrics import Confusion
 from tildefit.stats.newton import Stopping
 from tildefit.stats.penalties import Grid, descend_path
 from tildefit.stats.response import with_positive_weights
@@ -29,6 +30,23 @@ class LinearScores:
     """The smoothing, or the penalty."""
     iterations: int = 1
     converged: bool = True
+
+    def scorer(self, encoded: Encoded) -> Callable[[Batch], Floats]:
+        """Gives classes by rows."""
+        return partial(_scores, [encoded.columns.times(x) for x in self.coefficients], self.biases)
+
+    def confusion(self, encoded: Encoded) -> Confusion:
+        return Confusion(encoded.batches.reduce(partial(_class_pairs, self.scorer(encoded))).totals)
+
+
+def _scores(coefficients: Sequence[Floats], biases: Floats, batch: Batch) -> Floats:
+    return np.array([batch.z.times(row) for row in coefficients]) + biases[:, None]
+
+
+def _class_pairs(scorer: Callable[[Batch], Floats], batch: Batch) -> Sums:
+    count = len(scores := scorer(batch))
+    pairs = batch.response.astype(np.intp) * count + scores.argmax(axis=0)
+    return Sums(np.bincount(pairs, batch.weights, count**2).reshape(count, count) * 1.0)
 
 
 def _class_sums(classes: int, with_columns: bool, batch: Batch) -> Sums:
@@ -51,7 +69,7 @@ def _surveyed(encoded: Encoded, classes: Sequence[str], with_columns: bool) -> F
     sums = encoded.batches.reduce(partial(_class_sums, len(classes), with_columns)).totals
     if not sums[:, -1].all():
         raise DataError(
-            f"the class {classes[int(sums[:, -1].argmin())]!r} has only rows of weight 0"
+            f"the class {classes[int(sums[:, -1].argmin())]!r} has no row with a weight above 0"
         )
     return sums
 
@@ -62,6 +80,8 @@ def fit_naive_bayes(encoded: Encoded, classes: Sequence[str], smoothing: float) 
     if sums[0, -2]:
         raise DataError("naive Bayes takes counts, and some values are negative; try bands(x)")
     counts = np.array([encoded.columns.transposed_times(row[:-2]) for row in sums]) + smoothing
+    if not np.isfinite(counts.sum()):
+        raise DataError("some values are too large to add up")
     chances, weights = counts / counts.sum(axis=1, keepdims=True), sums[:, -1]
     return LinearScores(
         np.log(chances), np.log(weights / weights.sum()), weights, encoded.rows, smoothing

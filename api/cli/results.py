@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tildefit.classifier import Classifier
 from tildefit.display import Summary, number
 from tildefit.kmeans import KMeans
+from tildefit.recommender import Recommender
 from tildefit.runtime.errors import without_warnings
 
 _FACTS = (
@@ -15,6 +17,7 @@ _FACTS = (
     *("n_obs", "dropped", "converged", "iterations", "aliased", "separated"),
     *("deviance", "null_deviance", "df_residual", "df_null", "dispersion"),
     *("log_likelihood", "aic", "bic", "inertia", "total_inertia"),
+    *("method", "rank", "mean", "rmse"),
 )
 
 
@@ -43,6 +46,13 @@ def model_result(model: Any) -> dict[str, Any]:
     result |= {name: strict(getattr(model, name)) for name in _FACTS if hasattr(model, name)}
     if isinstance(model, KMeans):
         return result | {"sizes": strict(model.sizes.tolist()), "centers": records(model.centers)}
+    if isinstance(model, Recommender):
+        sides = {"users": model.users, "items": model.items}
+        return result | {name: records(side, ["level"]) for name, side in sides.items()}
+    if isinstance(model, Classifier):
+        table = pd.DataFrame({"estimate": model.coef.unstack()})
+        result["biases"] = strict(model.biases.tolist())
+        return result | {"coefficients": records(table, ["class", "column"])}
     with without_warnings():  # of standard errors that are absent, which null shows
         table = model.coef_table()
     return result | {"coefficients": records(table, ["class", "column"][-table.index.nlevels :])}

@@ -16,7 +16,7 @@ from tildefit.formula.checking import problems
 from tildefit.formula.learning import named_constants
 from tildefit.formula.parser import parse_formula
 from tildefit.formula_text import Formula, text_of
-from tildefit.options import Options
+from tildefit.options import METHODS, Options
 from tildefit.runtime.errors import DataError, Error, OptionError, choose
 from tildefit.runtime.limits import Limits
 from tildefit.runtime.options import whole_number
@@ -147,6 +147,7 @@ class _Entry:
         sound: dict[str, Any] = {}
         for group in filter(None, groups):
             sound |= self._sound({key: given[key] for key in group}, clustering)
+        sound = {key: x for key, x in sound.items() if key in self.own or _suits(key, sound)}
         options = Options()
         with self.at(_blamed(sound)):
             options = Options(**sound)
@@ -196,6 +197,14 @@ class _Entry:
                 return {}
             return group
         return {}
+
+
+def _suits(key: str, given: Mapping[str, Any]) -> bool:
+    """Whether a default is of use to the chosen method or, if there is none, to a GLM."""
+    learners = {name for names in METHODS.values() for name in names}
+    if method := given.get("method"):
+        return key in METHODS[method] or key not in (*learners, *_FAMILY, "link")
+    return key not in learners - {"penalty", "l1_ratio", "standardize"}
 
 
 def limits_of(given: object) -> Limits:

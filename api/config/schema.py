@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from tildefit.config.keys import FILE_KEYS, LIMITS, OPTIONS
 from tildefit.formula.encoder import UNSEEN
+from tildefit.options import METHODS as LEARNERS
 from tildefit.scaling.methods import METHODS
 from tildefit.stats.families import FAMILIES
 from tildefit.stats.links import LINKS
@@ -35,7 +36,7 @@ _MEANINGS = {
     "init": "Starting centers, such as [[0, 0], [1, 5]].",
     "starts": "How many seedings k-means tries. By default, 10.",
     "scale": "How k-means scales the numeric columns.",
-    "method": "Another learner than a GLM: svm, naive_bayes or als.",
+    "method": "Another learner than a GLM.",
     "rank": "The number of factors for als. By default, 10.",
     "smoothing": "The count that naive_bayes adds to each. By default, 1.",
     "unseen": "What a level means that training did not see.",
@@ -78,6 +79,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "family": _choice([*FAMILIES, "multinomial"]),
     "link": _choice(LINKS),
     "scale": _choice(METHODS),
+    "method": _choice(LEARNERS),
     "unseen": _choice(UNSEEN),
     "weights": _TEXT,
     "init": {"type": ["array", "object"]},
