@@ -9,6 +9,7 @@ from typing import Any
 import click
 import pandas as pd
 
+from tildefit.classifier import Classifier
 from tildefit.cli.commands import Outcome
 from tildefit.cli.console import Console
 from tildefit.cli.matrix_files import SPARSE_WRITERS, dense, parts
@@ -18,6 +19,7 @@ from tildefit.config.keys import FILE_KEYS
 from tildefit.config.outputs import Outputs
 from tildefit.config.problems import Findings
 from tildefit.config.running import carry_out
+from tildefit.decomposition import Decomposition
 from tildefit.description import describe
 from tildefit.fitting import fit
 from tildefit.glm import GLM
@@ -104,8 +106,10 @@ class _Actions:
         scorer = _loaded(model, Model, "a model")
         if "scale" in options and not isinstance(scorer, GLM):
             raise OptionError("--scale is for a GLM")
-        if probabilities and not isinstance(scorer, Multinomial):
-            raise OptionError("--probabilities is for a multinomial model; a binomial's are given")
+        if probabilities and not isinstance(scorer, Multinomial | Classifier):
+            raise OptionError(
+                "--probabilities is for a multinomial model or naive Bayes; a binomial's are given"
+            )
         predictions = _Predictions(scorer, probabilities, keep)
         if not (out := self._stream_to(output)):
             return self._table(_beside(_kept(data, keep), predictions(data, **options)), None)
@@ -215,7 +219,11 @@ class _Predictions:
     columns: Sequence[str] = ()
 
     def __call__(self, data: Any, **options: Any) -> pd.DataFrame:
-        frame: pd.DataFrame = self.model.predict(data, **options).to_frame()
+        frame: pd.DataFrame
+        if isinstance(self.model, Decomposition):
+            frame = self.model.transform(data, **options).add_prefix("axis_")
+        else:
+            frame = self.model.predict(data, **options).to_frame()
         if self.probabilities:
             chances = self.model.predict_proba(data, **options)
             frame = frame.join(chances.add_prefix("probability_"))

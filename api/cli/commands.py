@@ -89,7 +89,7 @@ def check() -> None:
 @_output
 @_keep
 @click.option("--scale", metavar="response|link", help="The scale of a GLM's predictions.")
-@click.option("--probabilities", is_flag=True, help="Add each class's, for a multinomial model.")
+@click.option("--probabilities", is_flag=True, help="Add each class's: multinomial or naive Bayes.")
 @flags(FIT, ["unseen", "threads"])
 @flags(FILE)
 def predict() -> None:
