@@ -18,7 +18,7 @@ from tildefit.tables.spill import Budget, SpilledBlocks
 
 T = TypeVar("T")
 
-HELD_BYTES = 2**28  # of blocks, beyond which they spill
+HELD_BYTES = 2**26  # of blocks, beyond which they spill; the system caches the rest if it can
 LARGEST_LOADED = 2**28  # bytes, roughly, that files may come to and still be read whole
 _GROWTH = {".parquet": 5, ".gz": 5, ".bz2": 5, ".zst": 5}
 
