@@ -219,11 +219,11 @@ class _Predictions:
     columns: Sequence[str] = ()
 
     def __call__(self, data: Any, **options: Any) -> pd.DataFrame:
-        frame: pd.DataFrame
-        if isinstance(self.model, Decomposition):
-            frame = self.model.transform(data, **options).add_prefix("axis_")
-        else:
-            frame = self.model.predict(data, **options).to_frame()
+        frame: pd.DataFrame = (
+            self.model.transform(data, **options).add_prefix("axis_")
+            if isinstance(self.model, Decomposition)
+            else self.model.predict(data, **options).to_frame()
+        )
         if self.probabilities:
             chances = self.model.predict_proba(data, **options)
             frame = frame.join(chances.add_prefix("probability_"))
