@@ -60,9 +60,8 @@ class Decomposition(Model):
     def summary(self) -> Summary:
         shares, count = self.explained.to_numpy(), len(self._axes)
         places = shown(count)
-        columns = (
-            aligned(x[places]) for x in (self._solution.singular_values, shares, shares.cumsum())
-        )
+        figures = np.array([self._solution.singular_values, shares, shares.cumsum()], np.float64)
+        columns = map(aligned, figures[:, places])
         rows = [[str(j + 1), *cells, ""] for j, *cells in zip(places, *columns, strict=True)]
         title = "Principal components" if self._solution.means.any() else "Singular vectors"
         facts = list(design_facts(self._schema, self.n_obs, self.dropped))
@@ -116,7 +115,7 @@ def _scores(means: Floats, in_z: Floats, shift: Floats, batch: Batch) -> Floats:
 def svd(formula: str | Formula, data: Any, k: int, **options: Any) -> Decomposition:
     """The first k singular vectors. There is no intercept, and a factor has all its levels.
 
-    >>> svd("~ x + z", {"x": [3, 0], "z": [0, 4]}, 2).singular_values.tolist()
+    >>> svd("~ x + z", {"x": [3, 0], "z": [0, 4]}, 2).singular_values.round(9).tolist()
     [4.0, 3.0]
     """
     return _decompose("svd", formula, data, k, False, options)

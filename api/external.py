@@ -64,7 +64,8 @@ class External(Model):
         codes = pd.Index(labels_of(self._levels).tolist(), dtype=object).get_indexer(
             pd.Index(predictions)
         )
-        labels = pd.Categorical.from_codes(codes, pd.Index(self._levels))
+        classes: Any = self._levels
+        labels = pd.Categorical.from_codes(codes, classes)
         return pd.Series(labels, results.index, name="prediction")
 
     @refuse_unknown

@@ -83,7 +83,7 @@ __all__ = [
     "roll_up",
     "run",
     "scale",
+    "svd",
     "to_besr",
     "write_sparse",
-    "svd",
 ]

@@ -1,6 +1,6 @@
 """Time to fit a sparse matrix of 677,000 rows and 47,000 columns.
 
-Each peer runs at the loosest setting that matches tildefit: an objective within 1e-6 of it, singular
+Each peer runs at the loosest setting that matches tildefit: an objective within 1e-6, singular
 values within 1e-6, or the same log probabilities. The penalties are those of scikit-learn's C = 1.
 Ridge and the SVM are given tol=0.1, in standard errors, which is within that 1e-6 of the optimum.
 """
@@ -19,7 +19,6 @@ import tildefit
 
 from ..harness import Case, Entrant
 
-SLOW = True
 AXES = 50
 LOOSEST_FIRST = [{"tol": 10.0**-digits} for digits in range(2, 10)]
 

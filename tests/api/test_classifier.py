@@ -1,6 +1,7 @@
 """Naive Bayes and support vector machines, against scikit-learn."""
 
 import io
+import json
 import pickle
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 
 import tildefit
+from tildefit.cli.main import main
 
 RANDOM = np.random.default_rng(2)
 CODES = RANDOM.integers(3, size=90)
@@ -168,3 +170,32 @@ def test_a_config_file_passes_over_the_defaults_of_other_models(mixed, tmp_path)
     assert tildefit.load(tmp_path / "als.json").rank == 2
     for name, text in {"bayes": "Observed classes", "svm": "Coefficients", "als": "mae"}.items():
         assert text in (tmp_path / f"{name}.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("method", "formula", "table"),
+    [
+        ("svm", "a ~ z + l", "coefficients"),
+        ("naive_bayes", "l ~ z + a", "coefficients"),
+        ("als", "y ~ a + n", "users"),
+    ],
+)
+def test_the_command_line(method, formula, table, mixed, tmp_path, monkeypatch, capsys):
+    def command(*arguments):
+        assert main(list(arguments)) == 0
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    mixed.to_csv("d.csv", index=False)
+    fit, model = (
+        ("fit", formula, "d.csv", "--method", method),
+        tildefit.fit(formula, mixed, method=method),
+    )
+    assert command(*fit, "--save", "m.json").strip() == str(model.summary())
+    result = json.loads(command(*fit, "--json"))
+    assert result["method"] == method
+    assert len(result[table]) == (3 if method == "als" else model.coef.size)
+    more = ["--probabilities"] * (method == "naive_bayes")
+    found = pd.read_csv(io.StringIO(command("predict", "m.json", "d.csv", *more)))
+    assert found["prediction"].tolist() == pytest.approx(model.predict(mixed).tolist())
+    assert found.shape[1] == (3 if more else 1)

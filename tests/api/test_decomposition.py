@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import tildefit
+from tildefit.cli.main import main
 from tildefit.matrix import principal_axes
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
@@ -122,7 +123,7 @@ def test_against_prcomp(scale, deviations, first):
 
 
 def test_factors_interactions_and_a_constant(mixed, any_blocks):
-    data = mixed.assign(far=mixed.z + 1e8, same=0.1, yes=True)
+    data = mixed.assign(far=mixed.y + 1e8, same=0.1, yes=True)
     model = tildefit.pca("~ x + a + o + same + yes:far + b:z", data, 12, scale=True)
     x = model.design.transform(data).X.toarray()
     x = x[:, np.ptp(x, axis=0) > 0]
@@ -163,3 +164,11 @@ def test_saved_pickled_alone_and_reported(mixed, tmp_path):
 def test_refusals(mixed, formula, k, options):
     with pytest.raises(tildefit.Error):
         tildefit.pca(formula, mixed, k, **options)
+
+
+def test_the_command_line_gives_the_scores(mixed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mixed.to_csv("d.csv", index=False)
+    (model := tildefit.svd("~ x + a", mixed, 2)).save("m.json")
+    assert main(["predict", "m.json", "d.csv", "-o", "out.csv"]) == 0
+    assert_allclose(pd.read_csv("out.csv")[["axis_1", "axis_2"]], model.transform(mixed))

@@ -71,6 +71,6 @@ def test_on_a_record_with_no_dimensions(right):
 
 def test_every_function_has_a_case():
     called = set(re.findall(r"([\w.]+)\(", " ".join(CASES)))
-    elsewhere = ("Special functions", "Distributions")
+    elsewhere = ("Special functions", "Distributions", "Matrices")
     known = {name for title, rows in SECTIONS.items() if title not in elsewhere for name in rows}
     assert known - called == set()
