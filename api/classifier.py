@@ -6,10 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tildefit.display import Summary, aligned, shown, with_gap
-from tildefit.evaluation import _by_class, _by_metric
+from tildefit.evaluation import by_class, by_metric
 from tildefit.learned_model import LearnedModel
 from tildefit.model import best_labels, index_of, scored
 from tildefit.piecewise import Out, is_piecewise
@@ -125,10 +123,7 @@ class Classifier(LearnedModel):
     ) -> pd.DataFrame:
         """The accuracy, and the means over the classes of precision and recall."""
         confusion = self._solution.confusion(self._rows_to_judge(open_table(data), weights, unseen))
-        means = {"precision": confusion.precisions, "recall": confusion.recalls}
-        return _by_metric(
-            {"accuracy": confusion.accuracy} | {k: float(np.nanmean(x)) for k, x in means.items()}
-        )
+        return by_metric(confusion.metrics())
 
     @refuse_unknown
     def confusion_matrix(
@@ -136,7 +131,7 @@ class Classifier(LearnedModel):
     ) -> pd.DataFrame:
         """Total weights, the observed class by the predicted."""
         encoded = self._rows_to_judge(open_table(data), weights, unseen)
-        return _by_class(self, self._solution.confusion(encoded))
+        return by_class(self, self._solution.confusion(encoded))
 
     def predict_one(self, record: Mapping[str, Any], **options: Any) -> Level | None:
         """`predict` for one record, such as a dict. A missing value gives None."""

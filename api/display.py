@@ -25,7 +25,7 @@ class Summary:
     notes: Sequence[str]
 
     def __repr__(self) -> str:
-        indent = max(len(name) for name, _ in (*self.facts, *self.figures)) + 2
+        indent = max((len(name) for name, _ in (*self.facts, *self.figures)), default=0) + 2
         facts, figures = (
             "\n".join(name.ljust(indent) + _one_line(value) for name, value in pairs)
             for pairs in (self.facts, self.figures)

@@ -51,18 +51,14 @@ def evaluate(
             metrics |= {"auc": ranking.auc, "accuracy": confusion.accuracy}
             metrics |= {"precision": confusion.precisions[1], "recall": confusion.recalls[1]}
         metrics |= {"gini": ranking.gini, "top_decile_lift": ranking.lift(10)[-1][-1]}
-    return _by_metric(metrics)
+    return by_metric(metrics)
 
 
 def evaluate_classes(
     model: Model, solution: MultinomialSolution, data: Any, weights: Any, unseen: str | None
 ) -> pd.DataFrame:
     encoded = any_rows(model, solution, data, weights, unseen)
-    confusion, metrics = class_confusion(encoded, solution), _deviances(encoded, solution)
-    metrics["accuracy"] = confusion.accuracy
-    metrics["precision"] = float(np.nanmean(confusion.precisions))
-    metrics["recall"] = float(np.nanmean(confusion.recalls))
-    return _by_metric(metrics)
+    return by_metric(_deviances(encoded, solution) | class_confusion(encoded, solution).metrics())
 
 
 def confusion_matrix(
@@ -71,14 +67,14 @@ def confusion_matrix(
     _require_events(solution, "a confusion matrix")
     between("threshold", threshold, 0, 1)
     ranking = Ranking.of(any_rows(model, solution, data, weights, unseen), solution)
-    return _by_class(model, ranking.confusion(threshold))
+    return by_class(model, ranking.confusion(threshold))
 
 
 def class_confusion_matrix(
     model: Model, solution: MultinomialSolution, data: Any, weights: Any, unseen: str | None
 ) -> pd.DataFrame:
     encoded = any_rows(model, solution, data, weights, unseen)
-    return _by_class(model, class_confusion(encoded, solution))
+    return by_class(model, class_confusion(encoded, solution))
 
 
 def lift(
@@ -112,10 +108,10 @@ def _deviances(encoded: Encoded, solution: Fit) -> dict[str, float]:
     return {"deviance": deviance, "mean_deviance": deviance / weight}
 
 
-def _by_metric(metrics: dict[str, float]) -> pd.DataFrame:
+def by_metric(metrics: dict[str, float]) -> pd.DataFrame:
     return pd.DataFrame({"value": list(metrics.values())}, pd.Index(list(metrics), name="metric"))
 
 
-def _by_class(model: Model, confusion: Confusion) -> pd.DataFrame:
+def by_class(model: Model, confusion: Confusion) -> pd.DataFrame:
     observed, predicted = (pd.Index(model._classes, name=x) for x in ("observed", "predicted"))
     return pd.DataFrame(confusion.weights, observed, predicted)

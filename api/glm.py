@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from tildefit.stats.links import LINKS, Link
 from tildefit.summary import summarise_glm
 from tildefit.tables.opening import open_table
 from tildefit.troubles import overdispersion
+
+if TYPE_CHECKING:
+    from tildefit.pmml.writing_models import DesignWriter
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -246,6 +249,14 @@ class GLM(LikelihoodModel):
     def __repr__(self) -> str:
         size = f"{counted(self.n_obs, 'row')}, {counted(self._solution.rank, 'coefficient')}"
         return f"<GLM {self.formula!r}: {self.family}, {self.link} link, {size}>"
+
+    def _as_pmml(self, writer: DesignWriter) -> Any:
+        """A classifier, unless the response may have been a share."""
+        family, response = self._solution.family, self._schema.response
+        assert response
+        is_plain = family.name == "binomial" and response.size == 1 and not self._schema.weights
+        has_classes = family.is_share and (response.levels or response.is_logical or is_plain)
+        return writer.glm(family, self._solution.coefficients, self._classes if has_classes else ())
 
     def _by_column(self, values: Floats, name: str) -> pd.Series[float]:
         values = np.where(self._solution.aliased, np.nan, values)

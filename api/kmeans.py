@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from tildefit.stats.points import Space
 from tildefit.summary import summarise_kmeans
 from tildefit.tables.opening import open_table
 from tildefit.tables.table import Table
+
+if TYPE_CHECKING:
+    from tildefit.pmml.writing_models import DesignWriter
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -162,6 +165,9 @@ class KMeans(Model):
     @property
     def _clusters(self) -> pd.RangeIndex:
         return pd.RangeIndex(self.k, name="cluster")
+
+    def _as_pmml(self, writer: DesignWriter) -> Any:
+        return writer.kmeans(self._solution)
 
     def _score(self, table: Table, measure: Any, unseen: str | None, threads: int | None) -> Floats:
         encoded, solution = self._encode(table, unseen, threads), self._solution

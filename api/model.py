@@ -6,28 +6,31 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tildefit.formula.design import Design
 from tildefit.formula.encoder import Encoder
-from tildefit.formula.records import RecordEncoder
+from tildefit.formula.records import RecordEncoder, one_row
 from tildefit.formula.schema import Schema
 from tildefit.formula_text import Formula, text_of
 from tildefit.matrix.batch import Batch, Encoded
 from tildefit.options import WEIGHTS, Options, context_of
 from tildefit.piecewise import Out, piecewise
 from tildefit.runtime.arrays import Floats, Ints
-from tildefit.runtime.errors import DataError, MissingValueWarning, OptionError, counted, warn
+from tildefit.runtime.errors import MissingValueWarning, OptionError, counted, warn
 from tildefit.runtime.libraries import pd
 from tildefit.runtime.plain import to_plain
-from tildefit.runtime.storage import Target, write_document
+from tildefit.runtime.storage import Target, write_bytes, write_document
 from tildefit.runtime.threads import serial_blas
 from tildefit.tables.columns import Level
 from tildefit.tables.opening import cluster_of, open_table
 from tildefit.tables.table import Table
 from tildefit.updating import updated_formula, updated_options
+
+if TYPE_CHECKING:
+    from tildefit.pmml.writing_models import DesignWriter
 
 Scorer = Callable[[Batch], Floats]
 """Gives one or more results for each row of a batch, along the last axis."""
@@ -73,6 +76,18 @@ class Model:
         own = {x.name.lstrip("_"): to_plain(getattr(self, x.name)) for x in fields(self)[1:]}
         write_document(target, type(self).__name__, self._encoder.to_plain() | own)
 
+    def to_pmml(self, target: Target) -> None:
+        """Write PMML 4.4, formula and all, to a path or an open file."""
+        from tildefit.pmml.elements import written
+        from tildefit.pmml.writing_models import DesignWriter
+
+        write_bytes(
+            target, written(self._as_pmml(DesignWriter(self._encoder, self._options.unseen)))
+        )
+
+    def _as_pmml(self, writer: DesignWriter) -> Any:
+        raise OptionError(f"a {type(self).__name__} has no PMML; GLMs and k-means models have")
+
     def report(self, path: str | PathLike[str], data: Any) -> None:
         """Write one self-contained HTML page, with the model's tables and its plots on `data`."""
         from tildefit.report import write_report  # which imports the models
@@ -87,19 +102,7 @@ class Model:
         return RecordEncoder(self._encoder)
 
     def _as_table(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """A table of one row. A name that the record lacks is left for the usual error."""
-        if not hasattr(record, "keys"):
-            raise DataError(f"a record maps names to values, unlike a {type(record).__name__}")
-        columns: dict[str, Any] = {}
-        for name in record.keys():  # noqa: SIM118 - a Series iterates over its values
-            role, value = self._schema.roles.get(name), record[name]
-            if role and role.kind == "matrix":
-                columns[name] = (
-                    value.reshape(1, -1) if hasattr(value, "reshape") else np.array([value])
-                )
-            else:
-                columns[name] = [value]
-        return columns
+        return one_row(record, self._schema.roles)
 
     @property
     def _classes(self) -> tuple[Level, ...]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from tildefit.stats.multinomial import MultinomialSolution, log_probabilities
 from tildefit.summary import summarise_multinomial
 from tildefit.tables.columns import Level
 from tildefit.tables.opening import open_table
+
+if TYPE_CHECKING:
+    from tildefit.pmml.writing_models import DesignWriter
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -139,6 +142,9 @@ class Multinomial(LikelihoodModel):
     def __repr__(self) -> str:
         size = f"{len(self.classes)} classes, {counted(self.n_obs, 'row')}"
         return f"<Multinomial {self.formula!r}: {size}>"
+
+    def _as_pmml(self, writer: DesignWriter) -> Any:
+        return writer.multinomial(self._solution.coefficients, self.classes)
 
     def _by_class(self, values: Floats) -> pd.DataFrame:
         values = np.where(self._solution.aliased, np.nan, values)

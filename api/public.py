@@ -7,6 +7,7 @@ from tildefit.config.problems import ConfigError
 from tildefit.config.running import run
 from tildefit.decomposition import Decomposition, pca, svd
 from tildefit.description import describe
+from tildefit.ensembles import ensemble
 from tildefit.external import External
 from tildefit.fitting import fit
 from tildefit.formula.design import Design, ModelMatrix
@@ -16,6 +17,7 @@ from tildefit.kmeans import KMeans
 from tildefit.matrices import model_matrix
 from tildefit.multinomial import Multinomial
 from tildefit.paths import CrossValidation, PenaltyPath, cross_validate, fit_path
+from tildefit.pmml_model import PMMLModel, read_pmml
 from tildefit.recommender import Recommender
 from tildefit.runtime.errors import (
     Cancelled,
@@ -63,6 +65,7 @@ __all__ = [
     "ModelMatrix",
     "Multinomial",
     "OptionError",
+    "PMMLModel",
     "PenaltyPath",
     "Progress",
     "Recommender",
@@ -73,11 +76,13 @@ __all__ = [
     "compare_k",
     "cross_validate",
     "describe",
+    "ensemble",
     "fit",
     "fit_path",
     "load",
     "model_matrix",
     "pca",
+    "read_pmml",
     "read_sparse",
     "reporting",
     "roll_up",

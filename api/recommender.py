@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tildefit.display import Summary, number
-from tildefit.evaluation import _by_metric
+from tildefit.evaluation import by_metric
 from tildefit.formula.frames import Frame
 from tildefit.formula.functions.kinds import numbers
 from tildefit.formula.schema import Variable
@@ -101,7 +101,7 @@ class Recommender(LearnedModel):
             frames = self._frames(table, unseen, None, observed=True)
         errors = partial(_errors, self._schema.variables, self._solution)
         weight, squared, absolute = frames.reduce(errors).totals.tolist()
-        return _by_metric({"rmse": (squared / weight) ** 0.5, "mae": absolute / weight})
+        return by_metric({"rmse": (squared / weight) ** 0.5, "mae": absolute / weight})
 
     def predict_one(self, record: Mapping[str, Any], **options: Any) -> float:
         return float(self.predict(self._as_table(record), **options).iloc[0])

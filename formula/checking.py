@@ -88,7 +88,7 @@ def _try_out(node: Node, original: Node, table: Table, functions: Functions) -> 
 
 def is_as_described(expression: Expression, variable: Variable, roles: Mapping[str, Role]) -> bool:
     """Whether a saved expression gives the kind of column that was saved beside it."""
-    columns = {name: _no_rows(roles[name]) for name in columns_of([expression.node])}
+    columns = {name: no_rows(roles[name]) for name in columns_of([expression.node])}
     with np.errstate(all="ignore"):
         column = expression(Rows(0, 0, columns))
     if isinstance(column, Matrix):
@@ -98,7 +98,7 @@ def is_as_described(expression: Expression, variable: Variable, roles: Mapping[s
     return is_usable and variable.suffixes is None and not variable.sparse
 
 
-def _no_rows(role: Role) -> Column:
+def no_rows(role: Role) -> Column:
     if role.kind != "matrix":
         return role.impose(np.empty(0))
     if not role.sparse:

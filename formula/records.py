@@ -14,7 +14,7 @@ from tildefit.formula.encoder import Encoder
 from tildefit.formula.evaluator import columns_of
 from tildefit.formula.functions.kinds import numbers
 from tildefit.formula.schema import Variable
-from tildefit.runtime.errors import Error
+from tildefit.runtime.errors import DataError, Error
 from tildefit.tables.columns import Column, Factor, Logical, Matrix
 from tildefit.tables.levels import as_factor
 from tildefit.tables.roles import Role
@@ -73,6 +73,20 @@ class RecordEncoder:
                 column += values[slot] * stride
             entries.append((column, value))
         return Row(entries, sum([offset[0] for offset in values[self._count :]]))
+
+
+def one_row(record: Mapping[str, Any], roles: Mapping[str, Role]) -> dict[str, Any]:
+    """A record as a table. A name that it lacks is left for the usual error."""
+    if not hasattr(record, "keys"):
+        raise DataError(f"a record maps names to values, unlike a {type(record).__name__}")
+    columns: dict[str, Any] = {}
+    for name in record.keys():  # noqa: SIM118 - a Series iterates over its values
+        role, value = roles.get(name), record[name]
+        if role and role.kind == "matrix":
+            columns[name] = value.reshape(1, -1) if hasattr(value, "reshape") else np.array([value])
+        else:
+            columns[name] = [value]
+    return columns
 
 
 def _reader(role: Role) -> Callable[[Any], Column]:

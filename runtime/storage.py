@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -47,28 +47,51 @@ def write_document(target: Target, kind: str, content: Any) -> None:
     """Save plain data as JSON, with its format's version and a checksum."""
     head = {"format": "tildefit", "version": FORMAT_VERSION, "kind": kind}
     document = head | {"sha256": _digest(content), "content": content}
-    text = json.dumps(document, allow_nan=False) + "\n"
+    write_bytes(target, f"{json.dumps(document, allow_nan=False)}\n".encode())
+
+
+def write_bytes(target: Target, content: bytes) -> None:
+    """To a path or an open file. The content is UTF-8, in case the file takes text."""
     if isinstance(target, str | os.PathLike):
         with atomically(target) as temporary:
-            temporary.write_text(text, "utf-8")
+            temporary.write_bytes(content)
         return
     write = _stream(target, "write")
     try:
         try:
-            write(text)
+            write(content.decode())
         except TypeError:  # many wrappers of files show in no other way that they take bytes
-            write(text.encode())
+            write(content)
     except (OSError, ValueError) as error:
         raise FileError(f"cannot write to the stream: {error}") from error
+
+
+def name_of(source: Target) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else "the stream"
+
+
+def read_bytes(source: Target, most: int | None = None) -> bytes:
+    """From a path or an open file, stopping once there are `most`."""
+    is_path, parts, size = isinstance(source, str | os.PathLike), [], 0
+    try:
+        with open(name_of(source), "rb") if is_path else nullcontext(source) as stream:
+            while (most is None or size < most) and (part := _stream(stream, "read")(2**24)):
+                parts.append(part.encode() if isinstance(part, str) else part)
+                size += len(part)
+    except Error:
+        raise
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise FileError(f"cannot read {name_of(source)}: {cause}") from error
+    return b"".join(parts)
 
 
 @contextmanager
 def read_document(source: Target) -> Iterator[tuple[str, Any]]:
     """The kind and the content. Whatever is found malformed within this is reported as damage."""
-    is_path = isinstance(source, str | os.PathLike)
-    name = str(source) if is_path else "the stream"
+    name = name_of(source)
     try:
-        document = json.loads(Path(name).read_bytes() if is_path else _stream(source, "read")())
+        document = json.loads(read_bytes(source))
         if not isinstance(document, dict) or document.get("format") != "tildefit":
             raise FileError(f"{name} was not saved by tildefit")
         if document["version"] > FORMAT_VERSION:
@@ -81,8 +104,6 @@ def read_document(source: Target) -> Iterator[tuple[str, Any]]:
         if document["sha256"] != _digest(document["content"]):
             raise FileError(f"{name} is damaged: it does not match its checksum")
         yield document["kind"], document["content"]
-    except OSError as error:
-        raise FileError(f"cannot read {name}: {error.strerror or error}") from error
     except Error:
         raise
     except _MALFORMED as error:

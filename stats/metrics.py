@@ -49,6 +49,11 @@ class Confusion(NamedTuple):
     def recalls(self) -> Floats:
         return _ratio(self.weights.diagonal(), self.weights.sum(axis=1))
 
+    def metrics(self) -> dict[str, float]:
+        """Precision and recall are the means over the classes that have one."""
+        precision, recall = (float(np.nanmean(x)) for x in (self.precisions, self.recalls))
+        return {"accuracy": self.accuracy, "precision": precision, "recall": recall}
+
 
 def class_confusion(encoded: Encoded, solution: MultinomialSolution) -> Confusion:
     in_z = np.array([encoded.columns.times(row) for row in solution.coefficients])

@@ -1,11 +1,48 @@
 """Fixtures for the whole suite."""
 
+import os
+from random import Random
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from tildefit.matrix.batch import Encoded
 from tildefit.tables import table
+
+NUMBERS = [
+    "scale({})",
+    'scale({}, "normalization_2")',
+    "I({} - median(z))",
+    "I({} / sd(x - mean(x)))",
+    "pmin({}, quantile(z, 0.9))",
+    "ifelse(l, {}, max(x))",
+    "tanh({} / 4)",
+]
+VARIABLES = ["{}", "poly({}, 2)", "ns({}, 2)", "bs({})", "cut({}, 3)", "bands({}, 3)"]
+FACTORS = [
+    *"abol",
+    "F(n)",
+    "C(a, helmert)",
+    "ordered(n)",
+    'relevel(F(n), "3")',
+    "pool(n, top = 2)",
+    "interaction(a, l)",
+    "addNA(ifelse(x > 1, NA, a))",
+    "F(quarter(t))",
+]
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Skips a test that needs what is not installed, unless TILDEFIT_REQUIRE_ENGINES is set."""
+
+    def check(is_there, what):
+        if not is_there:
+            refuse = pytest.fail if os.environ.get("TILDEFIT_REQUIRE_ENGINES") else pytest.skip
+            refuse(f"{what} is not installed")
+
+    return check
 
 
 @pytest.fixture
@@ -48,3 +85,20 @@ def mixed():
             "t": pd.Timestamp("2023-12-25") + pd.to_timedelta(random.permutation(48) * 101, "h"),
         }
     )
+
+
+def random_variable(draw):
+    if draw.random() < 0.5:
+        return draw.choice(FACTORS)
+    number = draw.choice("xz")
+    for _ in range(draw.randrange(3)):
+        number = draw.choice(NUMBERS).format(number)
+    return draw.choice(VARIABLES).format(number)
+
+
+@pytest.fixture(params=range(40))
+def formula(request):
+    """A seeded random one, for `mixed`."""
+    draw = Random(request.param)
+    steps = (draw.choice([" + ", " + ", ":", " * ", "/"]) + random_variable(draw) for _ in range(3))
+    return f"y ~ {draw.choice(['', '0 + '])}{random_variable(draw)}{''.join(steps)}"

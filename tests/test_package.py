@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["api", "stats", "formula", "grammars", "scaling", "matrix", "tables", "runtime"]
+LAYERS = ["api", "pmml", "stats", "formula", "grammars", "scaling", "matrix", "tables", "runtime"]
 """A folder may import from itself and from those after it."""
 
 SOURCES = sorted(

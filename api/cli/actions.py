@@ -1,7 +1,7 @@
 """What each subcommand does. Files are written before anything is printed, as a pipe may close."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,14 +9,13 @@ from typing import Any
 import click
 import pandas as pd
 
-from tildefit.classifier import Classifier
 from tildefit.cli.commands import Outcome
 from tildefit.cli.console import Console
 from tildefit.cli.matrix_files import SPARSE_WRITERS, dense, parts
-from tildefit.cli.results import description_text, model_result, records, strict
+from tildefit.cli.results import description_text, model_result, records, strict, table_text
 from tildefit.config.checking import checked_tasks, limits_of
 from tildefit.config.keys import FILE_KEYS
-from tildefit.config.outputs import Outputs
+from tildefit.config.outputs import PMML_SUFFIXES, Outputs, write_model
 from tildefit.config.problems import Findings
 from tildefit.config.running import carry_out
 from tildefit.decomposition import Decomposition
@@ -25,9 +24,9 @@ from tildefit.fitting import fit
 from tildefit.glm import GLM
 from tildefit.matrices import model_matrix
 from tildefit.model import Model
-from tildefit.multinomial import Multinomial
 from tildefit.piecewise import Out
-from tildefit.runtime.errors import FileError, OptionError, counted
+from tildefit.pmml_model import read_pmml
+from tildefit.runtime.errors import FileError, OptionError, counted, without_warnings
 from tildefit.saved import load
 from tildefit.scalers import Scaler
 from tildefit.tables.files import File
@@ -69,7 +68,7 @@ class _Actions:
     ) -> Outcome:
         model = fit(formula, data, **options)
         if save:
-            model.save(save)
+            write_model(model, save)
         if report:
             model.report(report, data)
         self._wrote(save, report)
@@ -103,18 +102,34 @@ class _Actions:
         output: Path | None = None,
         **options: Any,
     ) -> Outcome:
-        scorer = _loaded(model, Model, "a model")
+        scorer = _model_in(model, options)
         if "scale" in options and not isinstance(scorer, GLM):
             raise OptionError("--scale is for a GLM")
-        if probabilities and not isinstance(scorer, Multinomial | Classifier):
+        if probabilities and not hasattr(scorer, "predict_proba"):
             raise OptionError(
-                "--probabilities is for a multinomial model or naive Bayes; a binomial's are given"
+                "--probabilities is for a model that predicts labels; a binomial's are given"
             )
         predictions = _Predictions(scorer, probabilities, keep)
         if not (out := self._stream_to(output)):
             return self._table(_beside(_kept(data, keep), predictions(data, **options)), None)
         scorer._piecewise(predictions, open_table(data), out, keep, **options)
         return self._streamed(output, predictions.rows, [*keep, *predictions.columns])
+
+    def evaluate(self, model: str, data: Table, **options: Any) -> Outcome:
+        scorer = _model_in(model, options)
+        if not hasattr(scorer, "evaluate"):
+            raise OptionError(f"a {type(scorer).__name__} has no true values to be judged by")
+        metrics = scorer.evaluate(data, **options)
+        result: dict[str, Any] = {"metrics": strict(metrics["value"].to_dict())}
+        self._print(table_text(metrics))
+        if "accuracy" in metrics.index:
+            with without_warnings():
+                counts = scorer.confusion_matrix(data, **options)
+            self._print(f"\nObserved (rows) by predicted (columns)\n{table_text(counts)}")
+            result["confusion"] = records(
+                counts.stack().to_frame("count"), counts.stack().index.names
+            )
+        return Outcome(result)
 
     def matrix(
         self,
@@ -230,6 +245,15 @@ class _Predictions:
         _refuse_clash(self.keep, frame)
         self.rows, self.columns = self.rows + len(frame), list(frame.columns)
         return frame
+
+
+def _model_in(path: str, options: Mapping[str, Any]) -> Any:
+    is_pmml = Path(path).suffix.lower() in PMML_SUFFIXES
+    if is_pmml and "unseen" in options:
+        raise OptionError("--unseen is not for PMML, which has its own rules for invalid values")
+    if not is_pmml and "target" in options:
+        raise OptionError("--target is for PMML; a saved model reads its own response")
+    return read_pmml(path) if is_pmml else _loaded(path, Model, "a model")
 
 
 def _loaded(path: str, kind: type, wanted: str) -> Any:

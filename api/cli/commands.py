@@ -59,7 +59,7 @@ _output = _path("-o", "--output", text="Write a CSV, TSV or Parquet file, and no
 @_command
 @_formula
 @_data
-@_path("--save", text="Save the model as JSON.")
+@_path("--save", text="Save the model as JSON, or as PMML if PATH ends in .pmml.")
 @_path("--report", text="Write an HTML report.")
 @flags(FIT)
 @flags(FILE)
@@ -89,11 +89,21 @@ def check() -> None:
 @_output
 @_keep
 @click.option("--scale", metavar="response|link", help="The scale of a GLM's predictions.")
-@click.option("--probabilities", is_flag=True, help="Add each class's: multinomial or naive Bayes.")
+@click.option("--probabilities", is_flag=True, help="Add each class's, for a model of labels.")
 @flags(FIT, ["unseen", "threads"])
 @flags(FILE)
 def predict() -> None:
-    """Score each row with a saved model, as CSV."""
+    """Score each row with a saved model or a PMML file, as CSV."""
+
+
+@_command
+@click.argument("model")
+@_data
+@click.option("--target", metavar="COLUMN", help="The true values, if a PMML file names others.")
+@flags(FIT, ["unseen"])
+@flags(FILE)
+def evaluate() -> None:
+    """Print a model's errors or its confusion matrix, on rows that have the true values."""
 
 
 @_command

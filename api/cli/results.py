@@ -1,6 +1,7 @@
 """Models and tables as strict JSON values, and a description as text."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -59,13 +60,16 @@ def model_result(model: Any) -> dict[str, Any]:
 
 
 def description_text(frame: pd.DataFrame, rows: int) -> str:
+    return table_text(frame, [("Rows", f"{rows:,}"), ("Columns", f"{len(frame):,}")])
+
+
+def table_text(frame: pd.DataFrame, facts: Sequence[tuple[str, str]] = ()) -> str:
     def cell(value: Any) -> str:
         if pd.isna(value):
             return ""
-        if isinstance(value, str):
-            return value
+        if isinstance(value, str | bool):
+            return str(value)
         return f"{value:,.0f}" if abs(value) < 1e15 and value % 1 == 0 else number(value)
 
     cells = [[*map(cell, row), ""] for row in frame.itertuples()]
-    facts = [("Rows", f"{rows:,}"), ("Columns", f"{len(frame):,}")]
-    return str(Summary("", facts, ["", *frame.columns, ""], cells, [], []))
+    return str(Summary("", list(facts), ["", *map(cell, frame.columns), ""], cells, [], []))

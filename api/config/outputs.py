@@ -3,8 +3,15 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from tildefit.runtime.errors import FileError
+
+PMML_SUFFIXES = (".pmml", ".xml")
+
+
+def write_model(model: Any, path: Path) -> None:
+    (model.to_pmml if path.suffix.lower() in PMML_SUFFIXES else model.save)(path)
 
 
 class Outputs:

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from tildefit.config.checking import Task, checked_tasks
+from tildefit.config.outputs import write_model
 from tildefit.config.problems import Findings
 from tildefit.fitting import fit_with
 
@@ -27,7 +28,7 @@ def carry_out(task: Task, findings: Findings) -> Any:
         model = fit_with(task.formula, task.table, task.options)
     if model and "save" in task.outputs:
         with findings.at(task.name, "save"):
-            model.save(task.outputs["save"])
+            write_model(model, task.outputs["save"])
     if model and "report" in task.outputs:
         with findings.at(task.name, "report"):
             model.report(task.outputs["report"], task.table)

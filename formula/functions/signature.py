@@ -60,6 +60,12 @@ class Function:
     sees_call: bool = False
     """Whether `apply` takes the call itself first, for the names of its arguments."""
 
+    @property
+    def evaluate(self) -> Callable[..., Any]:
+        """`apply`, of a function that is known to have one."""
+        assert self.apply
+        return self.apply
+
     @staticmethod
     def of(apply: Callable[..., Any], **more: Any) -> "Function":
         """The row for a Python function, from its annotations and its docstring."""

@@ -163,7 +163,7 @@ def test_an_error_has_its_fields(command):
         ("predict s.json d.csv", 1, "holds a Scaler, not a model"),
         ("predict m.json d.csv -o m.json", 1, "is an input"),
         ("predict m.json d.csv --keep idd", 1, "did you mean 'id'"),
-        ("predict m.json d.csv --probabilities", 1, "for a multinomial"),
+        ("predict m.json d.csv --probabilities", 1, "predicts labels"),
         ("matrix '~ y' d.csv --keep y -o m.csv", 1, "of that name already"),
         ("matrix '~ y' d.csv -o m.xlsx", 1, "end its name in"),
         ("scale d.csv --invert", 1, "needs a saved scaler"),

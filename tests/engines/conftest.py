@@ -27,12 +27,6 @@ ROWS = 600
 MANY_JOBS = "negative binomial", "inverse gaussian", "gamma", "tweedie", "iterative", "drop1"
 
 
-def require(is_there, what):
-    if not is_there:
-        refuse = pytest.fail if os.environ.get("TILDEFIT_REQUIRE_ENGINES") else pytest.skip
-        refuse(f"{what} is not installed")
-
-
 def pytest_collection_modifyitems(items):
     if os.environ.get("TILDEFIT_REQUIRE_ENGINES") != "all":
         items[:] = [
@@ -47,7 +41,7 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="package")
-def spark():
+def spark(require):
     require(find_spec("pyspark"), "pyspark")
     require(shutil.which("java") or os.environ.get("JAVA_HOME"), "Java")
     with CLUSTERS["spark_session"]() as session:
@@ -55,7 +49,7 @@ def spark():
 
 
 @pytest.fixture(scope="package")
-def dask():
+def dask(require):
     require(find_spec("distributed"), "dask")
     with warnings.catch_warnings(action="ignore"):
         import dask.dataframe

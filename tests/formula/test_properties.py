@@ -12,48 +12,11 @@ from tildefit import model_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore::tildefit.TildefitWarning")
 
-NUMBERS = [
-    "scale({})",
-    'scale({}, "normalization_2")',
-    "I({} - median(z))",
-    "I({} / sd(x - mean(x)))",
-    "pmin({}, quantile(z, 0.9))",
-    "ifelse(l, {}, max(x))",
-    "tanh({} / 4)",
-]
-VARIABLES = ["{}", "poly({}, 2)", "ns({}, 2)", "bs({})", "cut({}, 3)", "bands({}, 3)"]
-FACTORS = [
-    *"abol",
-    "F(n)",
-    "C(a, helmert)",
-    "ordered(n)",
-    'relevel(F(n), "3")',
-    "pool(n, top = 2)",
-    "interaction(a, l)",
-    "addNA(ifelse(x > 1, NA, a))",
-    "F(quarter(t))",
-]
 TOKENS = [
     *"~~+-*/:^()()(),,=!&|<.`'\"\\#%$ \n",
     *["x", "a", "t", "1", "0", "2L", "1e999", "NA", "TRUE", "%in%", "%%", "==", "é", "'p'"],
     *["I(", "log(", "c(", "cut(", "poly(", "F(", "mean(", "offset(", "ifelse(", "year("],
 ]
-
-
-def variable(draw):
-    if draw.random() < 0.5:
-        return draw.choice(FACTORS)
-    number = draw.choice("xz")
-    for _ in range(draw.randrange(3)):
-        number = draw.choice(NUMBERS).format(number)
-    return draw.choice(VARIABLES).format(number)
-
-
-@pytest.fixture(params=range(40))
-def formula(request):
-    draw = random.Random(request.param)
-    steps = (draw.choice([" + ", " + ", ":", " * ", "/"]) + variable(draw) for _ in range(3))
-    return f"y ~ {draw.choice(['', '0 + '])}{variable(draw)}{''.join(steps)}"
 
 
 @pytest.fixture

@@ -1,0 +1,274 @@
+"""The fields of a document that is being written, and PMML's expressions in Python."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from tildefit.formula.syntax import Node
+from tildefit.pmml.elements import element, spelled
+from tildefit.runtime.errors import FormulaError
+from tildefit.runtime.progress import checkpoint
+from tildefit.tables.columns import Level
+
+NAMESPACE = "http://www.dmg.org/PMML-4_4"
+
+_TAKE_MISSING = {"+", "-", "*", "/", "modulo", "min", "max", "concat"}
+_CAN_FAIL = {"+", "-", "*", "/", "modulo", "pow", "ln", "ln1p", "log10", "sqrt", "asin", "acos"}
+
+
+class Written(NamedTuple):
+    expression: Element
+    type: str = "double"
+    """Or "boolean" or "string"."""
+
+
+def type_of_level(value: Level | None) -> str:
+    return (
+        "boolean" if isinstance(value, bool) else "string" if isinstance(value, str) else "double"
+    )
+
+
+def constant(value: Level | None) -> Written:
+    if value is None or value != value:
+        return Written(element("Constant", missing=True))
+    type_ = type_of_level(value)
+    return Written(element("Constant", text=value, dataType=type_), type_)
+
+
+def apply(function: str, *arguments: Written, type_: str = "double", **settings: object) -> Written:
+    return Written(
+        element("Apply", *(x.expression for x in arguments), function=function, **settings), type_
+    )
+
+
+def whole(value: int) -> Written:
+    return Written(element("Constant", text=value, dataType="integer"))
+
+
+def reference(field: str, type_: str = "double") -> Written:
+    return Written(element("FieldRef", field=field), type_)
+
+
+def is_absent(value: Written) -> bool:
+    return "missing" in value.expression.attrib
+
+
+def key_of(value: Written) -> Hashable:
+    """Equal for expressions that are written alike."""
+    parts = value.expression.iter()
+    return value.type, *((x.tag, x.text, len(x), *x.attrib.items()) for x in parts)
+
+
+def refusal(what: str, node: Node) -> FormulaError:
+    return FormulaError(f"PMML cannot express {what}", node.span)
+
+
+def output_field(name: str, type_: str, feature: str, **settings: object) -> Element:
+    optype = "continuous" if type_ == "double" else "categorical"
+    return element(
+        "OutputField", name=name, optype=optype, dataType=type_, feature=feature, **settings
+    )
+
+
+def choose(test: Written, *branches: Written) -> Written:
+    """For a test that is never missing."""
+    types = [x.type for x in branches if not is_absent(x)]
+    return apply("if", test, *branches, type_=types[0] if types else "double")
+
+
+def every(tests: Sequence[Written], function: str = "and") -> Written:
+    if len(tests) > 1:
+        return apply(function, *tests, type_="boolean")
+    return tests[0] if tests else constant(function == "and")
+
+
+def required(test: Written, value: Written) -> Written:
+    """Invalid where the test fails, so that a scorer gives the row no result."""
+    undefined = apply("equal", apply("/", constant(0), constant(0)), constant(0), type_="boolean")
+    return choose(test, value, choose(undefined, value))
+
+
+def optype_of(type_: str) -> str:
+    return "categorical" if type_ in ("string", "boolean") else "continuous"
+
+
+class FieldBook:
+    def __init__(self, taken: Iterable[str]) -> None:
+        self.columns: dict[str, Element] = {}
+        self.derived: list[Element] = []
+        self._taken = set(taken)
+        self._by_expression: dict[Hashable, str] = {}
+        self._recalled: dict[Hashable, Written] = {}
+        self._matrices: dict[str, list[Written]] = {}
+        self.subject = "field"
+        """What new fields are named after."""
+
+    def unique(self, wanted: str) -> str:
+        checkpoint()
+        name, count = wanted, len(self.derived)
+        while name in self._taken:
+            name, count = f"{wanted} #{count}", count + 1
+        self._taken.add(name)
+        return name
+
+    def column(self, name: str, type_: str, values: Iterable[Level] = ()) -> Written:
+        if name not in self.columns:
+            self.columns[name] = element(
+                "DataField", name=name, optype=optype_of(type_), dataType=type_
+            )
+        self.columns[name].extend(element("Value", value=x) for x in values)
+        return reference(name, self.columns[name].attrib["dataType"])
+
+    def matrix(self, name: str, width: int) -> list[Written]:
+        """PMML has only single columns, so these are numbered as in the design."""
+        if name not in self._matrices:
+            names = (self.unique(f"{name}{j + 1}") for j in range(width))
+            self._matrices[name] = [self.column(x, "double") for x in names]
+        return self._matrices[name]
+
+    def target(self, name: str, classes: Sequence[Level]) -> None:
+        type_ = type_of_level(classes[0] if classes else None)
+        self.column(name, "integer" if {type(x) for x in classes} == {int} else type_, classes)
+        self.columns[name].set("optype", "categorical" if classes else "continuous")
+
+    def probabilities(self, classes: Sequence[Level]) -> Element | None:
+        names = (self.unique(f"probability({spelled(x)})") for x in classes)
+        fields = (
+            output_field(name, "double", "probability", value=x)
+            for name, x in zip(names, classes, strict=True)
+        )
+        return element("Output", *fields) if classes else None
+
+    def derive(self, value: Written, name: str | None = None, optype: str | None = None) -> str:
+        name = self.unique(name or f"{self.subject:.60} #{len(self.derived)}")
+        settings = {"optype": optype or optype_of(value.type), "dataType": value.type}
+        self.derived.append(element("DerivedField", value.expression, name=name, **settings))
+        return name
+
+    def field(self, value: Written, name: str | None = None) -> str:
+        """The name of a field that holds the value, which is made only if there is none."""
+        if value.expression.tag == "FieldRef" and len(value.expression.attrib) == 1:
+            return value.expression.attrib["field"]
+        if (key := key_of(value)) not in self._by_expression:
+            self._by_expression[key] = self.derive(value, name)
+        return self._by_expression[key]
+
+    def recalled(self, key: Hashable, write: Callable[[], Written]) -> Written:
+        if key not in self._recalled:
+            self._recalled[key] = write()
+        return self._recalled[key]
+
+    def named(self, value: Written) -> Written:
+        """Short enough to repeat."""
+        if value.expression.tag == "Constant":
+            return value
+        return reference(self.field(value), value.type)
+
+    def cast(self, value: Written, type_: str) -> Written:
+        return reference(self.derive(Written(value.expression, type_)), type_)
+
+    def as_number(self, value: Written) -> Written:
+        if value.type != "boolean":
+            return value
+        return Written(element("NormDiscrete", field=self.field(value), value=True))
+
+    def choose(self, test: Written, *branches: Written) -> Written:
+        """Missing where the test is."""
+        return choose(self.present([test]), choose(self.named(test), *branches))
+
+    def or_else(self, value: Written, otherwise: Level) -> Written:
+        return Written(
+            element("FieldRef", field=self.field(value), mapMissingTo=otherwise), value.type
+        )
+
+    def present(self, values: Iterable[Written]) -> Written:
+        varying = (x for x in values if x.expression.tag != "Constant" or is_absent(x))
+        return every([apply("isNotMissing", self.named(x), type_="boolean") for x in varying])
+
+    def call(self, function: str, *arguments: Written, type_: str = "double") -> Written:
+        """Missing where an argument is, or where it is undefined. JPMML would raise an error."""
+        lenient = {"invalidValueTreatment": "asMissing"} if function in _CAN_FAIL else {}
+        if function in _TAKE_MISSING:
+            return apply(function, *arguments, type_=type_, **lenient)
+        arguments = tuple(map(self.named, arguments))
+        result = apply(function, *arguments, type_=type_, **lenient)
+        test = self.present(arguments)
+        return result if test.expression.tag == "Constant" else choose(test, result)
+
+    def mapped(
+        self,
+        source: Written,
+        table: Mapping[Level, Level | None],
+        default: Level | None = None,
+        missing: Level | None = None,
+    ) -> Written:
+        type_ = type_of_level(
+            next((x for x in (*table.values(), default, missing) if x is not None), None)
+        )
+        rows = [
+            element("row", element("data:input", text=key), element("data:output", text=result))
+            for key, result in table.items()
+            if result is not None and result != default
+        ]
+        if not rows:
+            found = choose(self.present([source]), constant(default), constant(missing))
+        else:
+            pair = element("FieldColumnPair", field=self.field(source), column="data:input")
+            settings = {"defaultValue": default, "mapMissingTo": missing, "dataType": type_}
+            inline = element("InlineTable", *rows)
+            found = Written(
+                element("MapValues", pair, inline, outputColumn="data:output", **settings), type_
+            )
+        if default is not None and (voids := [key for key in table if table[key] is None]):
+            is_void = apply("isIn", self.named(source), *map(constant, voids), type_="boolean")
+            found = choose(is_void, constant(None), found)
+        return Written(found.expression, type_)
+
+    def binned(
+        self,
+        source: Written,
+        bins: Iterable[tuple[Level, float, float, str]],
+        default: Level | None = None,
+    ) -> Written:
+        """Each bin is a result, two margins and a closure."""
+
+        def margin(value: float) -> float | None:
+            return value if abs(value) < float("inf") else None
+
+        bins = list(bins)
+        parts = (
+            element(
+                "DiscretizeBin",
+                element(
+                    "Interval", closure=closure, leftMargin=margin(low), rightMargin=margin(high)
+                ),
+                binValue=result,
+            )
+            for result, low, high, closure in bins
+        )
+        type_ = type_of_level(bins[0][0])
+        settings = {"field": self.field(source), "defaultValue": default, "dataType": type_}
+        return Written(element("Discretize", *parts, **settings), type_)
+
+    def mining_schema(self, target: str | None, names: Iterable[str] | None = None) -> Element:
+        return element(
+            "MiningSchema",
+            element("MiningField", name=target, usageType="target") if target is not None else None,
+            *(
+                element("MiningField", name=x)
+                for x in (self.columns if names is None else names)
+                if x != target
+            ),
+        )
+
+    def document(self, model: Element, description: str, shared: Iterable[Element]) -> Element:
+        namespaces = {"xmlns": NAMESPACE, "xmlns:data": "http://jpmml.org/jpmml-model/InlineTable"}
+        return element(
+            "PMML",
+            element("Header", element("Application", name="tildefit"), description=description),
+            element("DataDictionary", *self.columns.values(), numberOfFields=len(self.columns)),
+            element("TransformationDictionary", *shared),
+            model,
+            version="4.4",
+            **namespaces,
+        )
