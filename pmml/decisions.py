@@ -1,4 +1,4 @@
-"""Predicates and trees as one flat array of tests, and the kernel that walks it.
+"""Predicates and trees as one flat array of tests.
 
 A test compares one feature with a threshold, and goes on to one of three places: for low, for high
 and for missing. A predicate is compiled for given places to go when it is true, false and unknown,
@@ -13,30 +13,24 @@ A place is a test's number, or `~n` for outcome n.
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from tildefit.formula.functions.kinds import numbers
 from tildefit.pmml.elements import attribute, child, choice, items_of, malformed, unsupported
 from tildefit.pmml.expressions import Field
 from tildefit.pmml.program import Fields
 from tildefit.pmml.scope import Scope
-from tildefit.pmml.values import Lookup, constant, unmarked
+from tildefit.pmml.values import Lookup, constant
 from tildefit.pmml.vocabulary import PREDICATES
-from tildefit.runtime.arrays import Floats, Ints, Mask
-from tildefit.runtime.compilation import kernel
+from tildefit.pmml.walking import TEST, Walker
+from tildefit.runtime.arrays import Ints, Mask
 from tildefit.runtime.progress import checkpoint
-from tildefit.tables.columns import Level, is_missing
+from tildefit.tables.columns import Level
 
-_TEST = np.dtype(
-    [("threshold", "f8"), ("feature", "u4"), ("members", "u4"), ("next", "i4", 3)], align=True
-)
 _COMPARISONS = ("lessOrEqual", "greaterThan", "lessThan", "greaterOrEqual")
 _OPERATORS = (*_COMPARISONS, "equal", "notEqual", "isMissing", "isNotMissing")
-_WALKERS = 1024  # rows that go down a tree together
 
 
 class Exits(NamedTuple):
@@ -160,7 +154,7 @@ class Decisions:
         bits = np.zeros(8 * starts[-1], bool)
         for start, (_, codes) in zip(starts, self._sets, strict=False):
             bits[8 * start + np.array(codes, int)] = True
-        tests, places = _reached(np.array(self._tests, _TEST), np.array(roots, np.int32))
+        tests, places = _reached(np.array(self._tests, TEST), np.array(roots, np.int32))
         tests["members"] = np.append(0, starts)[tests["members"]]
         lookups = [
             Lookup(list(self._codes[n])) if x[1] else None for x, n in self._features.items()
@@ -186,72 +180,6 @@ def _reached(tests: Any, roots: Ints) -> tuple[Any, Ints]:
         np.where(x < 0, x, numbers[np.maximum(x, 0)]) for x in (tests["next"], roots)
     )
     return tests, roots
-
-
-@dataclass(frozen=True, eq=False)
-class Walker:
-    steps: Sequence[str]
-    lookups: Sequence[Lookup | None]
-    tests: Any
-    members: Any
-    roots: Ints
-
-    def totals(self, fields: Fields, outcomes: Floats) -> tuple[Floats, Mask]:
-        """For each row, the sum of the rows of `outcomes` that the roots lead it to.
-
-        Also whether it met an invalid value on any of its ways.
-        """
-        features = np.empty((fields.count, len(self.steps)))
-        invalid, marks = np.zeros(fields.count, bool), {}
-        for feature, (step, lookup) in enumerate(zip(self.steps, self.lookups, strict=True)):
-            (column,), spoilt = unmarked([fields[step]])
-            if lookup:
-                column = np.where(is_missing(column), np.nan, lookup(column) + 1)
-            features[:, feature] = numbers(column)
-            if spoilt is not False:
-                marks[feature] = spoilt
-        for feature, spoilt in marks.items():
-            tests, stops = self.tests.copy(), np.eye(len(outcomes) + 1, 1, -len(outcomes))
-            tests["next"][tests["feature"] == feature] = ~len(outcomes)
-            invalid[spoilt] |= self._walk(features[spoilt], tests, stops)[0] > 0
-        return self._walk(features, self.tests, outcomes), invalid
-
-    def _walk(self, features: Floats, tests: Any, outcomes: Floats) -> Floats:
-        totals = np.zeros((len(features), outcomes.shape[1]))
-        if len(features):  # loading a file should not wait for numba
-            _add_outcomes(features, tests, self.members, self.roots, outcomes, totals)
-        return np.ascontiguousarray(totals.T)
-
-
-@kernel
-def _add_outcomes(
-    features: Floats, tests: Any, members: Any, roots: Ints, outcomes: Floats, totals: Floats
-) -> None:
-    """totals[i] += outcomes[where each root leads row i].
-
-    Many rows take a step in turn, with no branch on the data, so their cache misses overlap.
-    """
-    places, walking = np.empty(_WALKERS, np.int32), np.empty(_WALKERS, np.uint32)
-    for root in roots:
-        for start in range(0, len(features), _WALKERS):
-            rows, sums = features[start : start + _WALKERS], totals[start : start + _WALKERS]
-            for i in range(len(rows)):
-                places[i], walking[i] = root, i
-            count = len(rows) if root >= 0 else 0
-            while count:
-                still = np.uint64(0)
-                for row in walking[:count]:
-                    test = tests[np.uint32(places[row])]
-                    x = rows[row, test.feature]
-                    if test.members and x == x:
-                        x = members[test.members + (np.uint32(x) >> 3)] >> (np.uint32(x) & 7) & 1
-                    place = test.next[np.uint32((x > test.threshold) + 2 * (x != x))]
-                    places[row], walking[still] = place, row
-                    still += np.uint64(place >= 0)
-                count = int(still)
-            for column in range(outcomes.shape[1]):
-                for i in range(len(rows)):
-                    sums[i, column] += outcomes[np.uint32(~places[i]), column]
 
 
 def condition(
