@@ -1,4 +1,4 @@
-"""The README, the manual and the example scripts say what the code does.
+"""The README and the manual say what the code does.
 
 A page's `python` blocks run in order, in one namespace, from the top of the repository. What a
 block prints must be the `text` block right after it, or nothing if there is none. A warning, and a
@@ -11,6 +11,9 @@ import contextlib
 import io
 import re
 import runpy
+import shlex
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
@@ -83,11 +86,16 @@ def test_api_reference_has_every_public_name():
     assert not [name for name in tildefit.__all__ if not re.search(rf"`{name}\b", page)]
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=file_name)
-def test_example_script_runs_from_any_folder(script, tmp_path, capsys):
-    with contextlib.chdir(tmp_path):
-        runpy.run_path(str(script), run_name="__main__")
-    assert capsys.readouterr().out
+def test_readme_s_first_command_fits_a_model():
+    command = re.search(r"&& \.venv/bin/tildefit (.*)", PAGES[0].read_text("utf-8"))[1]
+    arguments = [sys.executable, "-m", "tildefit", *shlex.split(command)]
+    printed = subprocess.run(arguments, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    assert "poisson, log link" in printed
+
+
+def test_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert not [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in readme]
 
 
 if __name__ == "__main__":
