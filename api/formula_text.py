@@ -119,12 +119,10 @@ def _table_of_types(pairs: Iterable[tuple[Any, Any]]) -> Table:
 
 
 def _empty(name: Any, kind: Any) -> "pd.Series[Any]":
+    if isinstance(kind, pa.DataType):  # made from its dtype, a Series can forget that it is ordered
+        return pd.Series(pd.arrays.ArrowExtensionArray(pa.nulls(0, kind)), name=str(name))
     try:
-        dtype = (
-            pd.ArrowDtype(kind)
-            if isinstance(kind, pa.DataType)
-            else pd.api.types.pandas_dtype(_DTYPES.get(kind, kind))
-        )
+        dtype = pd.api.types.pandas_dtype(_DTYPES.get(kind, kind))
         if isinstance(dtype, pd.CategoricalDtype) and dtype.categories is None:
             dtype = pd.CategoricalDtype(pd.Index([], "string"), dtype.ordered)
         # With no rows, Python objects would pass for numbers.

@@ -86,6 +86,7 @@ def _fit_estimator(text: str, table: Table, options: Options) -> External:
         raise OptionError("an estimator works in memory; collect the data first")
     try:
         estimator = clone(options.estimator)
+        estimator.get_params()  # `clone` also takes a list of them
         classifies = is_classifier(estimator)
     except (TypeError, AttributeError) as error:
         raise OptionError(f"estimator must be a scikit-learn estimator: {error}") from None

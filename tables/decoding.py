@@ -160,11 +160,16 @@ def is_vectors(kind: Any) -> bool:
     return names == ["type", "size", "indices", "values"]
 
 
+def _joined(values: Any) -> Any:
+    """As one Arrow array. Given no chunks, `combine_chunks` fails on some types."""
+    return values.combine_chunks() if values.num_chunks else pa.nulls(0, values.type)
+
+
 def _store_arrow(values: Any) -> Stored:
     values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
     kind = values.type
     if pa.types.is_dictionary(kind):
-        whole = values.unify_dictionaries().combine_chunks()
+        whole = _joined(values.unify_dictionaries())
         codes = whole.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         return _categories(codes, _store_arrow(whole.dictionary), kind.ordered)
     if is_vectors(kind):
@@ -226,7 +231,7 @@ def _decode_numpy(values: np.ndarray) -> Column:
 
 
 def _text(values: Any) -> Factor:
-    coded = values.dictionary_encode().combine_chunks()
+    coded = _joined(values.dictionary_encode())
     codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
     return Factor(codes.to_numpy(), coded.dictionary.to_numpy(zero_copy_only=False).tolist())
 

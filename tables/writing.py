@@ -41,7 +41,8 @@ def with_columns(table: Table, columns: Mapping[str, Floats]) -> Any:
     if isinstance(data, pd.DataFrame):
         # Setting a column would copy it, so the frame is built anew around the arrays.
         parts = [columns.get(name, None) for name in table.names]
-        placed = {i: data.iloc[:, i] if part is None else part for i, part in enumerate(parts)}
+        # `rename` copies a column only if pandas would not copy it on a write.
+        placed = {i: data.iloc[:, i].rename(None) if x is None else x for i, x in enumerate(parts)}
         result = pd.DataFrame(placed, index=data.index, copy=False)
         result.columns, result.attrs = data.columns, data.attrs
         return result

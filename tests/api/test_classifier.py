@@ -104,7 +104,7 @@ def test_missing_values_and_unseen_levels(method, mixed):
         model.predict(new)
     assert model.predict(new, unseen="nan").isna().to_dict() == {7: False, 8: True, 9: True}
     with pytest.warns(tildefit.MissingValueWarning, match="2 rows"):
-        assert model.confusion_matrix(new, unseen="nan").sum(axis=None) == 1
+        assert model.confusion_matrix(new, unseen="nan").to_numpy().sum() == 1
     with pytest.raises(tildefit.DataError, match="no complete rows"):
         model.evaluate(new[1:2])
     assert model.predict_one({"z": None, "a": "p"}) is None

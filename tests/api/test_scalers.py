@@ -56,6 +56,13 @@ def test_other_columns_the_index_and_the_input_are_left_alone(mixed):
     assert scale(mixed, columns="x")["n"].equals(before["n"])
 
 
+def test_writing_to_a_scaled_table_leaves_the_data_alone():
+    data = pd.DataFrame({"x": [1.0, 2.0], "z": [3.0, 4.0]})
+    scaled = scale(data, columns="x")
+    scaled.loc[0, "z"] = 0
+    assert data["z"].tolist() == [3, 4]
+
+
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_table_comes_back_in_its_own_kind_with_its_gaps(make):
     data = make({"x": [1, None, 3]})

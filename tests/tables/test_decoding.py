@@ -19,6 +19,7 @@ FORMS = {
     "dict": lambda frame: frame.to_dict("list"),
     "arrow": pa.table,
     "chunked": lambda frame: pa.Table.from_batches(pa.table(frame).to_batches(5)),
+    "string views": lambda frame: pa.table(pl.from_pandas(frame)),
     "polars": pl.from_pandas,
     "polars categorical": lambda frame: pl.from_pandas(frame).cast({"a": pl.Categorical}),
     "lazy": lambda frame: pl.from_pandas(frame).lazy(),
