@@ -10,39 +10,18 @@ from xml.etree.ElementTree import Element
 from tildefit.formula.evaluator import Expression, columns_of
 from tildefit.formula.functions import FUNCTIONS
 from tildefit.formula.syntax import Call, Chain, Literal, Name, Node, Prefix, ungrouped
-from tildefit.pmml import writing_fields as pmml
-from tildefit.pmml.elements import child, element
-from tildefit.pmml.inputs import Domain, Treatment
-from tildefit.pmml.reading import model_of
-from tildefit.pmml.scope import use_of
+from tildefit.pmml import writing_expressions as pmml
+from tildefit.pmml.elements import element
+from tildefit.pmml.members import Member, as_member
 from tildefit.pmml.scoring import Scorer
 from tildefit.pmml.values import NUMERIC, TEMPORAL
-from tildefit.pmml.vocabulary import DESCRIPTIONS
-from tildefit.pmml.writing_fields import FieldBook, Written
+from tildefit.pmml.writing_expressions import Written
+from tildefit.pmml.writing_fields import FieldBook
 from tildefit.pmml.writing_terms import translator
 from tildefit.runtime.errors import OptionError, listing
-from tildefit.tables.roles import Role
+from tildefit.tables.roles import Kind, Role
 
-_REFERENCES = (
-    "field",
-    "predictorName",
-    "fieldName",
-    "offsetVariable",
-    "trialsVariable",
-    "targetField",
-    "targetFieldName",
-    "targetVariableName",
-)
-_NAMED = (
-    "MiningField",
-    "DerivedField",
-    "OutputField",
-    "ParameterField",
-    "NumericPredictor",
-    "CategoricalPredictor",
-    "Predictor",
-)
-_ROLES = {"string": "factor", "boolean": "logical"}
+_ROLES: dict[str, Kind] = {"string": "factor", "boolean": "logical"}
 
 
 def combined(
@@ -52,42 +31,30 @@ def combined(
     conditions: Sequence[Node | None],
 ) -> Element:
     """The members' documents are used up."""
-    first = members[0][1]
-    _require_alike([scorer for _, scorer in members])
-    types = _column_types([scorer for _, scorer in members])
-    types = dict(x for node in filter(None, conditions) for x in _implied_types(node)) | types
-    book = FieldBook(types)
+    scorers = [scorer for _, scorer in members]
+    _require_alike(scorers)
+    types = dict(x for node in filter(None, conditions) for x in _implied_types(node))
+    types |= _column_types(scorers)
+    book, outcome, target = FieldBook(types), scorers[0].outcome, None
     for name, type_ in types.items():
         book.column(name, type_)
-    target = None
-    if first.outcome.function != "clustering":
-        target = book.unique(first.target.name or "prediction")
-        book.target(target, first.outcome.labels)
+    if outcome.function != "clustering":
+        target = book.unique(scorers[0].target.name or "prediction")
+        book.target(target, outcome.labels)
+
     segments, functions = [], []
-    for number, ((root, scorer), condition) in enumerate(zip(members, conditions, strict=True), 1):
+    for number, ((root, scorer), node) in enumerate(zip(members, conditions, strict=True), 1):
         book.subject = f"model {number}"
-        member = _Member(book, root, scorer, f" (model {number})", target)
-        functions += member.functions
-        test = (
-            pmml.required(pmml.every(member.checks), pmml.constant(True)) if member.checks else None
-        )
-        if condition is not None:
-            holds = _condition(book, condition, types)
-            test = holds if test is None else pmml.choose(holds, test, pmml.constant(False))
-        predicate = element("True")
-        if test is not None:
-            predicate = element(
-                "SimplePredicate", field=book.field(test), operator="equal", value=True
-            )
+        member = as_member(book, root, scorer, f" (model {number})", target)
+        predicate = _predicate(book, member, _condition(book, node, types) if node else None)
         weight = weights[number - 1] if weights else None
         segments.append(element("Segment", predicate, member.model, id=number, weight=weight))
-    has_chances = method != "selectFirst" or all(
-        "probability" in x.outcome.details for _, x in members
-    )
+        functions += member.functions
+
     model = element(
         "MiningModel",
         book.mining_schema(target),
-        book.probabilities(first.outcome.labels if target and has_chances else ()),
+        _output(book, scorers, method),
         element("LocalTransformations", *book.derived),
         element(
             "Segmentation",
@@ -95,9 +62,29 @@ def combined(
             multipleModelMethod=method,
             missingPredictionTreatment="returnMissing",
         ),
-        functionName=first.outcome.function,
+        functionName=outcome.function,
     )
     return book.document(model, f"An ensemble of {len(members)} models", functions)
+
+
+def _output(book: FieldBook, scorers: Sequence[Scorer], method: str) -> Element | None:
+    outcomes = [x.outcome for x in scorers]
+    if outcomes[0].function == "clustering":
+        return book.cluster(outcomes[0].labels)
+    if method == "selectFirst" and not all("probability" in x.details for x in outcomes):
+        return None
+    return book.probabilities(outcomes[0].labels)
+
+
+def _predicate(book: FieldBook, member: Member, condition: Written | None) -> Element:
+    """A member's checks go here, so that they can only spoil the rows that it is chosen for."""
+    test = condition
+    if member.checks:
+        passed = pmml.required(pmml.every(member.checks), pmml.constant(True))
+        test = pmml.choose(condition, passed, pmml.constant(False)) if condition else passed
+    if test is None:
+        return element("True")
+    return element("SimplePredicate", field=book.field(test), operator="equal", value=True)
 
 
 def _require_alike(scorers: Sequence[Scorer]) -> None:
@@ -145,116 +132,10 @@ def _implied_types(node: Node, type_: str = "boolean") -> Iterator[tuple[str, st
 
 
 def _condition(book: FieldBook, node: Node, types: Mapping[str, str]) -> Written:
-    roles = {name: Role(_ROLES.get(types[name], "number")) for name in columns_of([node])}  # type: ignore[arg-type]
+    roles = {name: Role(_ROLES.get(types[name], "number")) for name in columns_of([node])}
     if dated := [name for name in roles if types[name] in TEMPORAL]:
         raise pmml.refusal(f"a condition on {dated[0]!r}, which a model takes as a date", node)
     own, node = translator(book, Expression(node, FUNCTIONS), roles, {})
     if (value := own.one(node)).type != "boolean":
         raise OptionError(f"{node.label} is not a condition")
     return book.or_else(value, False)
-
-
-class _Member:
-    def __init__(
-        self, book: FieldBook, root: Element, scorer: Scorer, suffix: str, target: str | None
-    ) -> None:
-        self.book, self.model = book, model_of(root)
-        self.functions = root.findall("TransformationDictionary/DefineFunction")
-        self.checks: list[Written] = []
-        """That a row's values are valid."""
-        self._names = {} if scorer.target.name is None else {scorer.target.name: target}
-        self._suffix, self._own_functions = suffix, {x.attrib["name"] for x in self.functions}
-        schema = child(self.model, "MiningSchema")
-        items = {x.attrib["name"]: x for x in schema.iterfind("MiningField")}
-        for part in self.model.findall("Output"):
-            self.model.remove(part)
-        if shared := root.findall("TransformationDictionary/DerivedField"):
-            if (local := self.model.find("LocalTransformations")) is None:
-                place = 1 + max(
-                    i for i, x in enumerate(self.model) if x.tag in ("MiningSchema", "Targets")
-                )
-                self.model.insert(place, local := element("LocalTransformations"))
-            local[:0] = shared
-        schema[:] = [x for x in items.values() if use_of(x) == "target" and target]
-        for name, domain in scorer.domains.items():
-            item = items.get(name, element("MiningField", name=name))
-            self._names[name] = book.field(self._screened(Treatment(item, domain), domain))
-            for key in (
-                "usageType",
-                "invalidValueTreatment",
-                "invalidValueReplacement",
-                "x-invalidValueReplacement",
-            ):
-                item.attrib.pop(key, None)
-            schema.append(item)
-        for part in (self.model, *self.functions):
-            self._rename(part)
-
-    def _screened(self, treatment: Treatment, domain: Domain) -> Written:
-        """A column under a member's rules for invalid values. Its MiningField keeps the others."""
-        book, declaration = self.book, domain.declaration
-        value = book.column(declaration.attrib["name"], domain.type)
-        texts: dict[str, list[str]] = {"valid": [], "invalid": [], "missing": []}
-        for item in declaration.iterfind("Value"):
-            texts[item.get("property", "valid")].append(item.attrib["value"])
-        if value.type != "string":  # in which words cannot occur
-            for key in ("invalid", "missing"):
-                texts[key] = [
-                    x
-                    for x, y in zip(texts[key], domain.listed(key), strict=True)
-                    if not isinstance(y, str)
-                ]
-
-        def among(column: Written, key: str) -> Written:
-            listed = (
-                Written(element("Constant", text=x, dataType=column.type)) for x in texts[key]
-            )
-            return pmml.apply("isIn", column, *listed, type_="boolean")
-
-        faults = [among(value, "invalid")] if texts["invalid"] else []
-        for key in ("missing", *["invalid"] * (value.type != domain.type)):
-            if texts[key]:
-                value = book.named(pmml.choose(among(value, key), pmml.constant(None), value))
-        if value.type != domain.type or declaration.get("optype") != pmml.optype_of(value.type):
-            value = pmml.reference(
-                book.derive(
-                    Written(value.expression, domain.type), None, declaration.get("optype")
-                ),
-                domain.type,
-            )
-            if declaration.get("optype") != "continuous":
-                book.derived[-1].extend(element("Value", value=x) for x in texts["valid"])
-        within = [among(value, "valid")] if texts["valid"] else []
-        if intervals := declaration.findall("Interval"):
-            bins = (element("DiscretizeBin", x, binValue=True) for x in intervals)
-            settings = {"defaultValue": False, "mapMissingTo": False, "dataType": "boolean"}
-            within.append(
-                Written(element("Discretize", *bins, field=book.field(value), **settings))
-            )
-        if within:
-            outside = pmml.apply("not", pmml.every(within, "or"), type_="boolean")
-            faults.append(pmml.every([book.present([value]), outside]))
-        if not faults or treatment.invalid == "asIs":
-            return value
-        if treatment.invalid == "returnInvalid":
-            self.checks.append(pmml.apply("not", pmml.every(faults, "or"), type_="boolean"))
-            return value
-        stand_in = pmml.constant(treatment.for_invalid if treatment.invalid == "asValue" else None)
-        return Written(
-            pmml.choose(pmml.every(faults, "or"), stand_in, value).expression, value.type
-        )
-
-    def _rename(self, part: Element) -> None:
-        for item in list(part.iter()):
-            item[:] = [x for x in item if x.tag not in DESCRIPTIONS]
-            for key in (*_REFERENCES, *["name"] * (item.tag in _NAMED)):
-                if (name := item.get(key)) is not None:
-                    item.set(key, self._names.get(name) or name + self._suffix)
-            key = {"DefineFunction": "name", "Apply": "function"}.get(item.tag, "")
-            if item.get(key) in self._own_functions:
-                item.attrib[key] += self._suffix
-            for key in ("column", "outputColumn"):
-                if key in item.attrib:
-                    item.set(key, "data:" + item.attrib[key].rpartition(":")[2])
-            for cell in item if item.tag == "row" else ():
-                cell.tag = f"data:{cell.tag}"

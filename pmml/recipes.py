@@ -33,6 +33,17 @@ RECIPES = {
     "toRadians": "x * (pi / 180)",
     "scale": "(x - center) / scale",
     "%/%": "rint((x - x %% y) / y)",
+    # NA^0 and 1^NA are 1.
+    "general ^": "ifelse(!is.na(y) & y == 0 | !is.na(x) & x == 1, 1, x^y)",
+    # A scorer's modulo rounds twice, and so finds three tenths in 0.3 where we find two.
+    # Splitting each factor in two, as Dekker did, recovers what a product loses to rounding.
+    "general %%": "remainder(x, y)",
+    "general %/%": "rint((x - remainder(x, y)) / y)",
+    "remainder": "wrapped(x - rint(x / y) * y - lost(rint(x / y), y), y)",
+    "wrapped": "x + y * (x * sign(y) < 0)",
+    "lost": "high(x) * high(y) - x * y + high(x) * (y - high(y)) + (x - high(x)) * high(y)"
+    " + (x - high(x)) * (y - high(y))",
+    "high": "134217729 * x - (134217729 * x - x)",
     # Distributions that have a closed form. Outside their range, quantiles must be undefined.
     "chance": "ifelse(x >= 0 & x <= 1, x, NA)",
     "dnorm": "exp(-((x - mean) / sd)^2 / 2) / (sd * sqrt(2 * pi))",
@@ -68,7 +79,7 @@ RECIPES = {
     "qtriangular": "ifelse(chance(p) < (mode - lower) / (upper - lower),"
     " lower + sqrt(p * (mode - lower) * (upper - lower)),"
     " upper - sqrt((1 - p) * (upper - mode) * (upper - lower)))",
-    # A date or a time arrives as ISO 8601 text, the one form that takes both.
+    # A date or a time is text, as `writing_times` leaves it.
     "year": "pmml.digits(x, 1, 4)",
     "month": "pmml.digits(x, 6, 2)",
     "day": "pmml.digits(x, 9, 2)",
@@ -84,4 +95,6 @@ RECIPES = {
     " + (153 * ((month(x) + 9) %% 12) + 2) %/% 5 + day(x) - 1",
     "days.before": "365 * x + x %/% 4 - x %/% 100 + x %/% 400 - 719468",
 }
-"""A name with a second word is for calls that give that argument a value other than its default."""
+"""A function's name with a second word is for calls that give that argument another value than
+its default. An operator's general recipe is for operands that PMML's own would get wrong.
+"""

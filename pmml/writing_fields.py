@@ -1,12 +1,22 @@
-"""The fields of a document that is being written, and PMML's expressions in Python."""
+"""The fields of a document that is being written, and the expressions that need fields."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from tildefit.formula.syntax import Node
 from tildefit.pmml.elements import element, spelled
-from tildefit.runtime.errors import FormulaError
+from tildefit.pmml.writing_expressions import (
+    Written,
+    apply,
+    choose,
+    constant,
+    every,
+    is_absent,
+    key_of,
+    optype_of,
+    reference,
+    test,
+    type_of_level,
+)
 from tildefit.runtime.progress import checkpoint
 from tildefit.tables.columns import Level
 
@@ -16,53 +26,6 @@ _TAKE_MISSING = {"+", "-", "*", "/", "modulo", "min", "max", "concat"}
 _CAN_FAIL = {"+", "-", "*", "/", "modulo", "pow", "ln", "ln1p", "log10", "sqrt", "asin", "acos"}
 
 
-class Written(NamedTuple):
-    expression: Element
-    type: str = "double"
-    """Or "boolean" or "string"."""
-
-
-def type_of_level(value: Level | None) -> str:
-    return (
-        "boolean" if isinstance(value, bool) else "string" if isinstance(value, str) else "double"
-    )
-
-
-def constant(value: Level | None) -> Written:
-    if value is None or value != value:
-        return Written(element("Constant", missing=True))
-    type_ = type_of_level(value)
-    return Written(element("Constant", text=value, dataType=type_), type_)
-
-
-def apply(function: str, *arguments: Written, type_: str = "double", **settings: object) -> Written:
-    return Written(
-        element("Apply", *(x.expression for x in arguments), function=function, **settings), type_
-    )
-
-
-def whole(value: int) -> Written:
-    return Written(element("Constant", text=value, dataType="integer"))
-
-
-def reference(field: str, type_: str = "double") -> Written:
-    return Written(element("FieldRef", field=field), type_)
-
-
-def is_absent(value: Written) -> bool:
-    return "missing" in value.expression.attrib
-
-
-def key_of(value: Written) -> Hashable:
-    """Equal for expressions that are written alike."""
-    parts = value.expression.iter()
-    return value.type, *((x.tag, x.text, len(x), *x.attrib.items()) for x in parts)
-
-
-def refusal(what: str, node: Node) -> FormulaError:
-    return FormulaError(f"PMML cannot express {what}", node.span)
-
-
 def output_field(name: str, type_: str, feature: str, **settings: object) -> Element:
     optype = "continuous" if type_ == "double" else "categorical"
     return element(
@@ -70,29 +33,9 @@ def output_field(name: str, type_: str, feature: str, **settings: object) -> Ele
     )
 
 
-def choose(test: Written, *branches: Written) -> Written:
-    """For a test that is never missing."""
-    types = [x.type for x in branches if not is_absent(x)]
-    return apply("if", test, *branches, type_=types[0] if types else "double")
-
-
-def every(tests: Sequence[Written], function: str = "and") -> Written:
-    if len(tests) > 1:
-        return apply(function, *tests, type_="boolean")
-    return tests[0] if tests else constant(function == "and")
-
-
-def required(test: Written, value: Written) -> Written:
-    """Invalid where the test fails, so that a scorer gives the row no result."""
-    undefined = apply("equal", apply("/", constant(0), constant(0)), constant(0), type_="boolean")
-    return choose(test, value, choose(undefined, value))
-
-
-def optype_of(type_: str) -> str:
-    return "categorical" if type_ in ("string", "boolean") else "continuous"
-
-
 class FieldBook:
+    """Gives each column and each distinct expression one field, under a name of its own."""
+
     def __init__(self, taken: Iterable[str]) -> None:
         self.columns: dict[str, Element] = {}
         self.derived: list[Element] = []
@@ -139,6 +82,11 @@ class FieldBook:
         )
         return element("Output", *fields) if classes else None
 
+    def cluster(self, ids: Sequence[Level]) -> Element:
+        """A clustering has no target, so a scorer gives nothing unless there is an output."""
+        type_ = "string" if any(isinstance(x, str) for x in ids) else "integer"
+        return element("Output", output_field(self.unique("cluster"), type_, "predictedValue"))
+
     def derive(self, value: Written, name: str | None = None, optype: str | None = None) -> str:
         name = self.unique(name or f"{self.subject:.60} #{len(self.derived)}")
         settings = {"optype": optype or optype_of(value.type), "dataType": value.type}
@@ -172,9 +120,9 @@ class FieldBook:
             return value
         return Written(element("NormDiscrete", field=self.field(value), value=True))
 
-    def choose(self, test: Written, *branches: Written) -> Written:
-        """Missing where the test is."""
-        return choose(self.present([test]), choose(self.named(test), *branches))
+    def choose(self, condition: Written, *branches: Written) -> Written:
+        """Missing where the condition is."""
+        return choose(self.present([condition]), choose(self.named(condition), *branches))
 
     def or_else(self, value: Written, otherwise: Level) -> Written:
         return Written(
@@ -183,7 +131,7 @@ class FieldBook:
 
     def present(self, values: Iterable[Written]) -> Written:
         varying = (x for x in values if x.expression.tag != "Constant" or is_absent(x))
-        return every([apply("isNotMissing", self.named(x), type_="boolean") for x in varying])
+        return every([test("isNotMissing", self.named(x)) for x in varying])
 
     def call(self, function: str, *arguments: Written, type_: str = "double") -> Written:
         """Missing where an argument is, or where it is undefined. JPMML would raise an error."""
@@ -192,8 +140,8 @@ class FieldBook:
             return apply(function, *arguments, type_=type_, **lenient)
         arguments = tuple(map(self.named, arguments))
         result = apply(function, *arguments, type_=type_, **lenient)
-        test = self.present(arguments)
-        return result if test.expression.tag == "Constant" else choose(test, result)
+        present = self.present(arguments)
+        return result if present.expression.tag == "Constant" else choose(present, result)
 
     def mapped(
         self,
@@ -220,7 +168,7 @@ class FieldBook:
                 element("MapValues", pair, inline, outputColumn="data:output", **settings), type_
             )
         if default is not None and (voids := [key for key in table if table[key] is None]):
-            is_void = apply("isIn", self.named(source), *map(constant, voids), type_="boolean")
+            is_void = test("isIn", self.named(source), *map(constant, voids))
             found = choose(is_void, constant(None), found)
         return Written(found.expression, type_)
 

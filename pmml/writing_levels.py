@@ -12,8 +12,9 @@ import numpy as np
 
 from tildefit.formula.functions.kinds import constant_of
 from tildefit.formula.syntax import Call, Learned, Literal, Node, is_identifier
-from tildefit.pmml import writing_fields as pmml
-from tildefit.pmml.writing_fields import FieldBook, Written, refusal
+from tildefit.pmml import writing_expressions as pmml
+from tildefit.pmml.writing_expressions import Written, refusal
+from tildefit.pmml.writing_fields import FieldBook
 from tildefit.tables.columns import Column, Factor, Level, Logical
 from tildefit.tables.levels import as_factor, as_texts, read_value
 
@@ -31,6 +32,7 @@ class Tabulator:
         if any(isinstance(x, int) and is_identifier(x) for x in found):
             raise refusal("whole numbers beyond 2^53; give the column as text", node)
         self.book, self.texts = book, list(dict.fromkeys(as_texts(found)))
+        self.texts += sorted({x for value in found for x in _respelled(value)} - {*self.texts})
         read = map(read_value, [*self.texts, *_parts(node, self.texts)])
         numbers = (x for x in (*found, *read) if isinstance(x, int | float) and abs(x) < 1e308)
         self.numbers = sorted(set(map(float, numbers)))
@@ -73,6 +75,13 @@ def results_of(function: Callable[[Column], Column], probe: Column) -> list[Any]
         texts = (x if x is None else as_texts([x])[0] for x in values)
         return [_OTHER if x == repr(_OTHER_NUMBER) else x for x in texts]
     return [None if x != x else x for x in values]
+
+
+def _respelled(value: Level) -> list[str]:
+    """What a scorer may make of a truth value or a whole number that is put in a text field."""
+    if isinstance(value, bool):
+        return [str(value), str(value).lower()]
+    return [] if isinstance(value, str) or value % 1 else [f"{value:.1f}"]
 
 
 def _parts(node: Node, texts: list[str]) -> Iterator[str]:

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
-from itertools import pairwise
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from tildefit.formula.checking import no_rows
 from tildefit.formula.evaluator import Expression, Functions, columns_of, folded, setting
 from tildefit.formula.functions import FUNCTIONS
-from tildefit.formula.functions.bases import spline_basis
 from tildefit.formula.functions.distributions import Ranged
 from tildefit.formula.functions.kinds import moments
 from tildefit.formula.functions.operators import OPERATORS
@@ -28,11 +26,14 @@ from tildefit.formula.syntax import (
     Prefix,
     ungrouped,
 )
-from tildefit.pmml import writing_fields as pmml
+from tildefit.pmml import writing_expressions as pmml
 from tildefit.pmml.builtins import RELATION_NAMES
 from tildefit.pmml.recipes import RECIPES
-from tildefit.pmml.writing_fields import FieldBook, Written, constant, refusal
+from tildefit.pmml.writing_bases import polynomials, splines
+from tildefit.pmml.writing_expressions import Written, constant, refusal
+from tildefit.pmml.writing_fields import FieldBook
 from tildefit.pmml.writing_levels import Tabulator, results_of
+from tildefit.pmml.writing_times import clock_text
 from tildefit.runtime.limits import DEFAULT_LIMITS
 from tildefit.tables.columns import Column, Factor, Level, Times
 from tildefit.tables.levels import as_texts, spell_times
@@ -54,8 +55,17 @@ def _scalar(node: Literal) -> Level | None:
     return node.value[0] if isinstance(node.value, tuple) else node.value
 
 
+def _needs_care(operator: str, x: float | None, y: float | None) -> bool:
+    """Whether PMML's own operator could differ from ours. An operand that varies is None."""
+    if operator == "^":
+        return x in (None, 1) and y in (None, 0)
+    return operator in ("%%", "%/%") and (y is None or y % 1 != 0)
+
+
 @dataclass(frozen=True)
 class Translator:
+    """Writes one of a formula's expressions, or a recipe that it calls for."""
+
     book: FieldBook
     roles: Mapping[str, Role]
     functions: Functions
@@ -77,15 +87,16 @@ class Translator:
                 columns = [self.book.named(self.number(x)) for _, x in arguments]
                 if node.function == "cbind":
                     return columns
-                return (self._poly if node.function == "poly" else self._spline)(
-                    columns[0], settings
-                )
+                basis = polynomials if node.function == "poly" else splines
+                return basis(self.book, columns[0], settings)
         return [self.one(node)]
 
     def one(self, node: Node) -> Written:
         match node:
             case Name(name=name) if self.given is not None:
                 return constant(math.pi) if name == "pi" else self.given[name]
+            case Name(name=name) if self.roles[name].kind == "time":
+                return clock_text(self.book, name, self.roles[name].zone)
             case Name(name=name) if self.roles[name].kind != "matrix":
                 type_ = self.types.get(name) or _TYPES.get(self.roles[name].kind, "string")
                 return self.book.column(name, type_)
@@ -121,9 +132,10 @@ class Translator:
             return value
         return self.book.call("notEqual", value, constant(0), type_="boolean")
 
-    def _text(self, node: Node) -> Written:
+    def _text(self, node: Node, written: Written | None = None) -> Written:
+        """Given what was `written` for it already, nested calls take linear time."""
         if not isinstance(node, Literal):
-            return self.tabulated.as_text(self.one(node))
+            return self.tabulated.as_text(written or self.one(node))
         return constant(None if (value := _scalar(node)) is None else as_texts([value])[0])
 
     def _is_built_in(self, call: Call) -> bool:
@@ -140,33 +152,48 @@ class Translator:
         return example
 
     def _operation(self, operator: str, left: Written, right: Node, chain: Chain) -> Written:
-        if operator in _ARITHMETIC:
-            return self.book.call(
-                _ARITHMETIC[operator], self.book.as_number(left), self.number(right)
-            )
-        if operator == "%/%":
-            return self._follow("%/%", {"x": self.book.as_number(left), "y": self.number(right)})
+        if operator in (*_ARITHMETIC, "%/%"):
+            return self._arithmetic(operator, self.book.as_number(left), self.number(right))
         if operator in RELATION_NAMES:
-            sides = self._comparable(left, right, chain, operator not in ("==", "!="))
-            return self.book.call(RELATION_NAMES[operator], *sides, type_="boolean")
+            return self._comparison(operator, left, right, chain)
         if operator == "%in%":
             if isinstance(self._example(chain.operands[0]), Times):
                 raise refusal("%in% of dates; compare them with ==", chain)
             among = OPERATORS[operator]
             table = setting(right, among.parameters[1], operator)
             return self.tabulated(left, partial(among.evaluate, table=table), exact=True)
-        # One side can settle R's `&` and `|`, though the other is missing.
-        function, settles = ("or", True) if "|" in operator else ("and", False)
+        return self._logic("or" if "|" in operator else "and", left, right)
+
+    def _arithmetic(self, operator: str, x: Written, y: Written) -> Written:
+        if self.given is None and _needs_care(operator, pmml.number_in(x), pmml.number_in(y)):
+            return self._follow(f"general {operator}", {"x": x, "y": y})
+        if operator in _ARITHMETIC:
+            return self.book.call(_ARITHMETIC[operator], x, y)
+        return self._follow(operator, {"x": x, "y": y})
+
+    def _logic(self, function: str, left: Written, right: Node) -> Written:
+        """One side can settle R's `&` and `|`, though the other is missing."""
+        settles = function == "or"
         sides = [self.book.named(x) for x in (self._as_truth(left), self.truth(right))]
         leaning = pmml.every([self.book.or_else(x, not settles) for x in sides], function)
         otherwise = pmml.choose(self.book.present(sides), constant(not settles))
         branches = constant(settles), otherwise
         return pmml.choose(leaning, *(branches if settles else branches[::-1]))
 
-    def _comparable(
-        self, left: Written, right: Node, chain: Chain, ordering: bool
-    ) -> list[Written]:
+    def _comparison(self, operator: str, left: Written, right: Node, chain: Chain) -> Written:
         nodes, sides = (chain.operands[0], right), [left, self.one(right)]
+        is_ordering = operator not in ("==", "!=")
+        for node, value, other in zip(nodes, sides, nodes[::-1], strict=True):
+            is_plain = isinstance(other, Literal) and not isinstance(_scalar(other), str)
+            if is_plain and value.type == "string" and not is_ordering:
+                # Several texts spell one number or truth value.
+                return self.tabulated(value, self._of_one(chain.with_children((node, other)), node))
+        sides = self._comparable(chain, sides, is_ordering)
+        return self.book.call(RELATION_NAMES[operator], *sides, type_="boolean")
+
+    def _comparable(self, chain: Chain, sides: list[Written], ordering: bool) -> list[Written]:
+        """The two sides as numbers, or as text."""
+        nodes = chain.operands[0], chain.operands[-1]
         examples = [self._example(node) for node in nodes]
         by_rank = ordering and any(isinstance(x, Factor) for x in examples)
         if not by_rank and "string" not in (x.type for x in sides):
@@ -179,7 +206,7 @@ class Translator:
             return [self._follow("days", {"x": side}) for side in sides]
         if all(node.varies() for node in nodes) and sides[0].type != sides[1].type:
             raise refusal("a comparison of text with numbers", chain)
-        texts = [self._text(node) for node in nodes]
+        texts = list(map(self._text, nodes, sides))
         if not ordering:
             return texts
         scale = next(x for x in examples if isinstance(x, Factor) and x.ordered)
@@ -211,7 +238,7 @@ class Translator:
                 value = self.number(nodes[0])
                 return self.book.cast(value, "double") if value.type == "string" else value
             case "is.na":
-                return pmml.apply("isMissing", self.one(nodes[0]), type_="boolean")
+                return pmml.test("isMissing", self.one(nodes[0]))
             case "addNA":
                 return self.book.or_else(self._text(nodes[0]), settings["label"])
             case "ifelse":
@@ -224,29 +251,24 @@ class Translator:
             case "pmin" | "pmax":
                 values = [self.book.named(self.number(node)) for node in nodes]
                 extreme = pmml.apply(name[1:], *values) if values[1:] else values[0]
-                return (
-                    extreme
-                    if settings["na.rm"]
-                    else pmml.choose(self.book.present(values), extreme)
-                )
+                if settings["na.rm"]:
+                    return extreme
+                return pmml.choose(self.book.present(values), extreme)
             case "cut":
                 return self._cut(call, nodes[0], settings)
         return self._by_recipe(call, dict(arguments), settings)
 
-    def _of_one(self, call: Call, argument: Node) -> Callable[[Column], Column]:
-        """The call as a function of its one column."""
-        stand_ins = [Name(x.span, "x") if x is argument else x for x in call.arguments]
-        expression = Expression(call.with_children(stand_ins), self.functions)
+    def _of_one(self, whole: Node, argument: Node) -> Callable[[Column], Column]:
+        """A call or an operation as a function of its one column."""
+        stand_ins = [Name(x.span, "x") if x is argument else x for x in whole.children]
+        expression = Expression(whole.with_children(stand_ins), self.functions)
         return lambda column: expression(Rows(0, 0, {"x": column}))
 
     def _ifelse(self, call: Call, test: Node, *nodes: Node) -> Written:
         branches = [self.one(node) for node in nodes]
         types = {x.type for x in branches if not pmml.is_absent(x)}
         if "string" in types:
-            branches = [
-                self._text(node) if x.type != "string" else x
-                for node, x in zip(nodes, branches, strict=True)
-            ]
+            branches = list(map(self._text, nodes, branches))
         elif len(types) > 1:
             branches = [self.book.as_number(x) for x in branches]
         return self.book.choose(self.truth(test), *branches)
@@ -279,19 +301,16 @@ class Translator:
             if x is not None
         }
         given |= {key: self.book.named(self.number(node)) for key, node in arguments.items()}
-        if not (ranged := [x for x in parameters if isinstance(x, Ranged)]):
-            return self._follow(recipe, given)
-        tests = [self.book.present(given[key] for key in arguments)]
+        result = self._follow(recipe, given)
+        if ranged := [x for x in parameters if isinstance(x, Ranged)]:
+            # A distribution's recipe may not read every argument on every branch.
+            result = self.book.choose(self.book.present(given[key] for key in arguments), result)
         for x in ranged:
-            if x.range.low > -math.inf and arguments.get(x.name, Literal(call.span, 0)).varies():
-                tests.append(
-                    self.book.call(
-                        "greaterThan", given[x.name], constant(x.range.low), type_="boolean"
-                    )
-                )
-        return reduce(
-            lambda result, test: self.book.choose(test, result), tests, self._follow(recipe, given)
-        )
+            if x.range.low > -math.inf and x.name in arguments and arguments[x.name].varies():
+                sides = given[x.name], constant(x.range.low)
+                is_above = self.book.call("greaterThan", *sides, type_="boolean")
+                result = self.book.choose(is_above, result)
+        return result
 
     def _follow(self, recipe: str, given: Mapping[str, Written]) -> Written:
         named = {name: self.book.named(value) for name, value in given.items()}
@@ -310,43 +329,6 @@ class Translator:
         if call.function.startswith("pmml."):
             return self.book.call(call.function.removeprefix("pmml."), *arguments)
         return self._follow(call.function, dict(zip("xy", arguments, strict=False)))
-
-    def _poly(self, x: Written, settings: Mapping[str, Any]) -> list[Written]:
-        book, norms = self.book, settings["norms"]
-        if settings["raw"]:
-            return [
-                x,
-                *(book.call("pow", x, constant(k + 1)) for k in range(1, settings["degree"])),
-            ]
-        found = [constant(0), constant(1 / norms[0])]
-        for center, (norm, next_norm) in zip(settings["centers"], pairwise(norms), strict=True):
-            lifted = book.call("*", book.call("-", x, constant(center)), found[-1])
-            rest = book.call("-", lifted, book.call("*", constant(norm), found[-2]))
-            found.append(book.named(book.call("/", rest, constant(next_norm))))
-        return found[2:]
-
-    def _spline(self, x: Written, settings: Mapping[str, Any]) -> list[Written]:
-        """Each column by Horner's rule, with coefficients that depend on the piece."""
-        knots, boundary = settings["knots"] or (), settings["Boundary.knots"]
-        degree, is_natural = settings.get("degree", 3), "degree" not in settings
-        basis, book = (
-            spline_basis(knots, boundary, degree, settings["intercept"], is_natural),
-            self.book,
-        )
-        margins = list(pairwise([-math.inf, *basis.breaks.tolist(), math.inf]))
-
-        def by_piece(values: Sequence[float]) -> Written:
-            bins = [(v, *ends, "closedOpen") for v, ends in zip(values, margins, strict=True) if v]
-            return book.binned(x, bins, 0.0) if bins else constant(0)
-
-        t = book.named(book.call("-", x, by_piece(basis.origins.tolist())))
-        return [
-            reduce(
-                lambda high, low: book.call("+", book.call("*", high, t), low),
-                map(by_piece, powers[::-1]),
-            )
-            for powers in basis.coefficients.tolist()
-        ]
 
 
 def translator(

@@ -94,6 +94,13 @@ def test_classifiers(method, response, mixed, new, scored):
     assert_allclose(found.filter(like="probability"), np.average(chances, 0, [2, 3, 4]), 1e-9)
 
 
+def test_clusterings(mixed, new, scored):
+    models = [tildefit.fit(f"~ {x}", mixed, k=3) for x in ("y + n", "y + b")]
+    expected = models[0].predict(new).where(new.l, models[1].predict(new))
+    found = scored(tildefit.ensemble(models, "first", when=["l", None]))
+    assert found["cluster"].tolist() == expected.tolist()
+
+
 def test_it_pickles_and_scores_a_record(mixed):
     models = [tildefit.fit(x, mixed) for x in ("y ~ a", "y ~ x")]
     whole, record = pickle.loads(pickle.dumps(tildefit.ensemble(models))), {"a": "q", "x": 1}

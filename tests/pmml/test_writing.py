@@ -2,6 +2,7 @@
 
 import io
 import re
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ TERMS = [
     "floor(x) + ceiling(z) + ceil(3 * x) + trunc(2 * x) + round(z) + I(floor(z * 1e12) / floor(n))",
     "round(x, 1) + round(z * 37, -1) + atan2(x, z - 4) + atan2(x, n - 2) + as.integer(z)",
     "I(x %% 0.7) + I(z %/% -1.5) + I(-x^2) + I(2^x) + I(+z) + I(n %% 2 %in% 1)",
+    "I(x %/% 0.01) + I(z %% 0.1) + I(-z %/% (n / 10)) + I(x^(n - 1)) + I(n^x)",
     "pmin(x, z - 4, 1) + pmax(x, z - 4, na.rm = TRUE) + pmin(1 / (n - 1), 5)",
     "I(x > 0 | z > 4) + I(x > 0 & z > 4) + I(!l) + I(l + (n == 2)) + l:x",
     "is.na(x) + ifelse(is.na(z), 0, z) + addNA(a) + addNA(F(n)) + addNA(cut(x, -1:1))",
@@ -167,6 +169,34 @@ def test_names_and_levels_stay_text(exported):
     for unseen in ("error", "nan"):
         model = tildefit.fit("`y #0` ~ .", data, unseen=unseen)
         assert_agree(exported(model, data)["y #0"], model.predict(data))
+
+
+@pytest.mark.parametrize(
+    "terms", ["k + c", "I(k == 2) + I(TRUE != c)", "I(k %in% 2:3) + F(c)", "pool(k, top = 2)"]
+)
+def test_categoricals_of_numbers_and_truth_values(terms, mixed, exported):
+    data = mixed.assign(k=pd.Categorical(mixed.n), c=pd.Categorical(mixed.l))
+    model = tildefit.fit(f"y ~ {terms}", data)
+    assert_agree(exported(model, data.astype({"k": float, "c": bool}))["y"], model.predict(data))
+
+
+@pytest.mark.parametrize("terms", ["t", "days(t) + hour(t)"])
+@pytest.mark.parametrize("zone", [None, "UTC", "Europe/Paris"])
+def test_spellings_of_a_time(zone, terms, exported):
+    """An offset that `predict` would convert, and text that it would refuse, give no result."""
+    times = pd.to_datetime(["2024-01-31 00:00", "2024-02-01 09:30", "2024-03-01 01:00"]).repeat(2)
+    model = tildefit.fit(f"y ~ {terms}", {"y": [1, 2, 4, 5, 9, 7], "t": times.tz_localize(zone)})
+    texts = ["2024-01-31", "2024-01-31T00:00:00.000", "2024-02-01T09:30", "2024-02-01 09:30:00Z"]
+    texts += ["2024-02-01T09:30:00+02:00", "01/02/2024"]
+    scored = {None: 5, "UTC": 4}.get(zone, 3)
+    expected = model.predict({"t": texts[:scored]}).reindex(range(6))
+    assert_agree(exported(model, pd.DataFrame({"t": texts}))["y"], expected)
+
+
+def test_nested_comparisons_stay_small(mixed):
+    term = reduce(lambda inner, _: f"ifelse({inner} == 'p', 'q', n)", range(20), "a")
+    tildefit.fit(f"y ~ {term}", mixed).to_pmml(stream := io.BytesIO())
+    assert len(stream.getvalue()) < 200_000
 
 
 def test_a_matrix_becomes_numbered_columns(mixed, exported):
