@@ -44,6 +44,16 @@ class Coded(NamedTuple):
         kernels.add_level_sums(self.codes, weights, out)
         return out
 
+    def dense_sums(self, weights: Floats, dense: Floats) -> tuple[Floats, Floats]:
+        """For each level, the sum of the weights, and the weighted sums of the dense columns."""
+        if not len(dense):
+            return self.sums(weights), np.zeros((self.size, 0))
+        from tildefit.matrix.level_sums import add_dense_sums
+
+        out = np.zeros((self.size, len(dense) // 4 * 4 + 4))
+        add_dense_sums(self.codes, weights, np.ascontiguousarray(dense), out)
+        return out[:, 0], out[:, 1 : len(dense) + 1]
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -125,9 +135,7 @@ class Block:
     def group_sums(self, groups: Codes, count: int, weights: Floats) -> Floats:
         """For each group, the weighted sum of its rows."""
         result, width = np.zeros((count, self.width)), len(self.dense)
-        sums = np.zeros((width, count))
-        kernels.add_dense_sums(groups, weights, self.dense, sums)
-        result[:, :width] = sums.T
+        result[:, :width] = Coded(groups, count).dense_sums(weights, self.dense)[1]
         others = np.zeros((count, self.width - width))
         kernels.add_group_rows(*csr_parts(self.beyond_dense()), groups, weights, others)
         result[:, width:] = others
@@ -150,11 +158,11 @@ class Block:
         for number, (part, offset) in enumerate(zip(self.coded, self.offsets, strict=False)):
             checkpoint()
             weighted = part.weighted(weights)
-            gram.tiles.append(Tile(offset, offset, part.sums(part.weighted(weighted))))
+            totals, sums = part.dense_sums(weighted, self.dense)
+            squares = totals if part.values is None else part.sums(part.weighted(weighted))
+            gram.tiles.append(Tile(offset, offset, squares))
             if width:
-                sums = np.zeros((width, part.size))
-                kernels.add_dense_sums(part.codes, weighted, self.dense, sums)
-                gram.tiles.append(Tile(offset, 0, sums.T))
+                gram.tiles.append(Tile(offset, 0, sums))
             for other, column in zip(self.coded[:number], self.offsets, strict=False):
                 shape, products = (part.size, other.size), other.weighted(weighted)
                 gram.add_cross((offset, column), shape, part.codes, other.codes, products)

@@ -26,19 +26,6 @@ def add_cross_table(first: Codes, second: Codes, weights: Floats, out: Floats) -
 
 
 @kernel
-def add_dense_sums(codes: Codes, weights: Floats, dense: Floats, out: Floats) -> None:
-    """out[j, a] += sum((weights * dense[j])[codes == a])"""
-    for j in range(1, len(dense), 2):  # in pairs, which share their loads
-        for i in range(len(codes)):
-            code, weight = codes[i], weights[i]
-            out[j - 1, code] += weight * dense[j - 1, i]
-            out[j, code] += weight * dense[j, i]
-    for j in range(len(dense) - len(dense) % 2, len(dense)):
-        for i in range(len(codes)):
-            out[j, codes[i]] += weights[i] * dense[j, i]
-
-
-@kernel
 def add_sparse_gram(
     starts: Ints, columns: Codes, values: Floats, weights: Floats, out: Floats
 ) -> None:

@@ -13,6 +13,7 @@ from numba.extending import intrinsic, models, register_model
 WIDTH = 8
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_HALF = ir.VectorType(ir.DoubleType(), 4)
 _FUSED = ("contract",)
 
 
@@ -78,6 +79,26 @@ def _plus_square(_typing: Any, total: Any, number: Any, lanes: Any) -> Any:
     return _LANES(total, types.float64, lanes), generate
 
 
-load, store, plus_product, plus_square = map(
-    intrinsic, (_load, _store, _plus_product, _plus_square)
+def _add_four(_typing: Any, table: Any, row: Any, column: Any, number: Any, four: Any) -> Any:
+    """table[row, column : column + 4] += number * four, for a tuple of floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), _HALF.as_pointer()
+        )
+        numbers, lanes = _HALF(None), _HALF(None)
+        for place, value in enumerate(cgutils.unpack_tuple(builder, arguments[4])):
+            numbers = builder.insert_element(numbers, arguments[3], ir.IntType(32)(place))
+            lanes = builder.insert_element(lanes, value, ir.IntType(32)(place))
+        product = builder.fmul(numbers, lanes, flags=_FUSED)
+        builder.store(
+            builder.fadd(builder.load(address, align=8), product, flags=_FUSED), address, align=8
+        )
+        return context.get_dummy_value()
+
+    return types.none(table, row, column, types.float64, four), generate
+
+
+load, store, plus_product, plus_square, add_four = map(
+    intrinsic, (_load, _store, _plus_product, _plus_square, _add_four)
 )

@@ -24,7 +24,7 @@ from tildefit.stats.newton import Equations, Minimiser, Optimum, Stopping, runaw
 from tildefit.stats.normal_equations import NormalEquations, Solved, TooWide
 from tildefit.stats.penalties import Grid, Penalty, descend_path
 from tildefit.stats.response import Response, prepared
-from tildefit.stats.sample_start import from_a_sample
+from tildefit.stats.warm_start import warm_start
 from tildefit.stats.working import Scalar
 from tildefit.tables.blocks import Sums
 
@@ -191,7 +191,7 @@ def _solution(likelihood: Scalar, solved: Solved, optimum: Optimum, null: float)
 
 def _minimise(equations: Equations, likelihood: Scalar, stopping: Stopping) -> Optimum:
     encoded = equations.encoded
-    guess = from_a_sample(encoded, likelihood) if encoded.width <= solvers.ALWAYS_DENSE else None
+    guess = warm_start(encoded, likelihood) if encoded.width <= solvers.ALWAYS_DENSE else None
     return Minimiser(equations, likelihood).minimise(guess, stopping)
 
 

@@ -105,6 +105,7 @@ class Minimiser:
             # Newton's own error is of second order. The weights lag by a step.
             if self.likelihood.is_canonical and decrement <= _STILL**2 * point.loss.least_weight:
                 has_converged |= decrement * rate**4 <= enough and rate < 0.01
+                has_converged |= decrement**2 <= enough * point.loss.least_weight
             may_run = decrement > _LEAST_RUN**2 * point.loss.least_weight and not point.penalty
             is_suspect = may_run and (has_converged or (rate > 0.5 and iteration > 1))
             if is_suspect and (rest := self._decrement_apart_from_runaways(newton)) is not None:

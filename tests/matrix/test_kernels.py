@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from tildefit.matrix import kernels
+from tildefit.matrix.block import Coded
 
 pytestmark = pytest.mark.parametrize("rows", [0, 1, 103])
 
@@ -32,8 +33,11 @@ def test_cross_table(rows):
 
 def test_dense_sums(rows):
     codes, dummies, weights, dense = sample(rows)
-    kernels.add_dense_sums(codes, weights, dense, out := np.ones((3, 5)))
-    assert_allclose(out, 1 + dense * weights @ dummies)
+    for count in range(8):
+        columns = np.resize(dense, (count, len(codes)))
+        totals, sums = Coded(codes, 5).dense_sums(weights, columns)
+        assert_allclose(totals, weights @ dummies)
+        assert_allclose(sums.T, columns * weights @ dummies)
 
 
 def test_sparse_gram(rows):
