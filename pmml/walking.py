@@ -70,15 +70,16 @@ def _add_outcomes(
                 places[i], walking[i] = root, i
             count = len(rows) if root >= 0 else 0
             while count:
-                still = np.uint64(0)
                 for row in walking[:count]:
                     test = tests[np.uint32(places[row])]
                     x = rows[row, test.feature]
                     if test.members and x == x:
                         x = members[test.members + (np.uint32(x) >> 3)] >> (np.uint32(x) & 7) & 1
-                    place = test.next[np.uint32((x > test.threshold) + 2 * (x != x))]
-                    places[row], walking[still] = place, row
-                    still += np.uint64(place >= 0)
+                    places[row] = test.next[np.uint32((x > test.threshold) + 2 * (x != x))]
+                still = np.uint64(0)  # apart, or each row's place in line would wait on the last
+                for row in walking[:count]:
+                    walking[still] = row
+                    still += np.uint64(places[row] >= 0)
                 count = int(still)
             for column in range(outcomes.shape[1]):
                 for i in range(len(rows)):
