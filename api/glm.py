@@ -116,7 +116,7 @@ class GLM(LikelihoodModel):
 
     def predict_one(self, record: Mapping[str, Any], **options: Any) -> float:
         """`predict` for one record, such as a dict, in microseconds. It takes the same options."""
-        if not options and isinstance(record, dict | pd.Series):
+        if not options and hasattr(record, "keys"):
             with np.errstate(all="ignore"):
                 if row := self._records.row(record):
                     coefficients, probe = self._for_records

@@ -143,7 +143,7 @@ class KMeans(Model):
 
     def predict_one(self, record: Mapping[str, Any], **options: Any) -> int | None:
         """`predict` for one record, such as a dict. A missing value gives None."""
-        if not options and isinstance(record, dict | pd.Series):
+        if not options and hasattr(record, "keys"):
             with np.errstate(all="ignore"):
                 if row := self._records.row(record):
                     solution, columns = self._solution, self._records.columns

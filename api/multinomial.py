@@ -127,7 +127,7 @@ class Multinomial(LikelihoodModel):
 
     def predict_one(self, record: Mapping[str, Any], **options: Any) -> Level | None:
         """`predict` for one record, such as a dict. A missing value gives None."""
-        if not options and isinstance(record, dict | pd.Series) and not self._solution.probe.any():
+        if not options and hasattr(record, "keys") and not self._solution.probe.any():
             with np.errstate(all="ignore"):
                 row = self._records.row(record)
             if row and math.isfinite(sum(etas := [row.times(x) for x in self._for_records])):

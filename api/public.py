@@ -1,4 +1,4 @@
-"""The public names, which `tildefit` hands on."""
+"""The public names, for type checkers and editors."""
 
 from tildefit.classifier import Classifier
 from tildefit.clustering import KComparison, compare_k

@@ -141,7 +141,10 @@ def _factor_of_integers(column: Integers) -> Factor:
 
 
 def _factor_of_floats(values: Floats) -> Factor:
-    codes, distinct = pd.factorize(values.ravel())
+    if values.size <= 1:  # scoring one record need not load pandas
+        codes, distinct = np.zeros(values.size, np.intp), values.ravel()
+    else:
+        codes, distinct = pd.factorize(values.ravel())
     factor = Factor(codes.reshape(values.shape), distinct.tolist())
     return relabel(factor, [_settled(x) if math.isfinite(x) else None for x in distinct.tolist()])
 

@@ -92,6 +92,12 @@ def test_docstring_examples(name):
     assert not doctest.testmod(importlib.import_module(name), verbose=False).failed
 
 
+def test_type_checkers_see_the_public_names():
+    package, public = map(importlib.import_module, ("tildefit", "tildefit.public"))
+    assert sorted(public.__all__) == dir(package)
+    assert all(getattr(package, name) is getattr(public, name) for name in public.__all__)
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     """Built from a copy, where no earlier build can supply a file that the settings miss."""

@@ -66,6 +66,7 @@ def test_scoring_saved_models_loads_no_heavy_library(mixed, tmp_path):
     tildefit.fit(f"n ~ {right}", mixed, family="gamma", link="log").save(tmp_path / "glm.json")
     tildefit.fit(f"l ~ {right}", mixed, link="probit", penalty=0.1).save(tmp_path / "probit.json")
     tildefit.fit(f"~ {right}", mixed, k=2, scale="standardization").save(tmp_path / "kmeans.json")
+    tildefit.fit("y ~ a * x + log(z) + F(n) + o", mixed).save(tmp_path / "plain.saved")
     loaded = set(run("scoring.py", tmp_path).split())
     assert "tildefit" in loaded
     assert not loaded & {"numba", "scipy.stats", "sklearn", "matplotlib", "duckdb"}

@@ -7,6 +7,9 @@ import tildefit
 
 RECORD = {"a": "p", "x": 0.5, "z": 2, "n": 3, "o": "lo", "t": "2024-05-06"}
 
+tildefit.load("plain.saved").predict_one(RECORD)
+assert "pandas" not in sys.modules
+
 for path in Path().glob("*.json"):
     model = tildefit.load(path)
     model.predict_one(RECORD)
