@@ -1,7 +1,8 @@
 """Several models as one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from io import BytesIO
+from os import PathLike
 from typing import Any
 
 from tildefit.formula.evaluator import folded
@@ -21,6 +22,7 @@ _METHODS = {
     "vote": ("majorityVote", "weightedMajorityVote"),
     "first": ("selectFirst", None),
 }
+_UNSUITED = {"vote": "regression", "average": "clustering"}
 
 
 @refuse_unknown
@@ -37,16 +39,17 @@ def ensemble(
     `when` has a condition for each model, such as `'region == "north"'`, or None for every row.
     """
     plain, weighted = choose("method", "first" if method == "selectFirst" else method, _METHODS)
-    if not isinstance(models, Sequence) or not models:
+    if isinstance(models, str) or not isinstance(models, Sequence) or not models:
         raise OptionError("ensemble() needs a list of one or more models")
     for name, given in {"weights": weights, "when": when}.items():
-        if given is not None and (isinstance(given, str) or len(given) != len(models)):
+        is_list = isinstance(given, Collection) and not isinstance(given, str | Mapping | Set)
+        if given is not None and not (is_list and len(given) == len(models)):
             raise OptionError(f"{name} must be a list, for {counted(len(models), 'model')}")
     if not weighted and (when is None or weights is not None):
         raise OptionError('method="first" needs when=, and takes no weights')
     members = [_as_pmml(model, limits) for model in models]
-    if members[0].function == ("regression" if method == "vote" else "clustering") and weighted:
-        raise OptionError(f"{members[0].function} models cannot be combined by {method}")
+    if (function := members[0].function) == _UNSUITED.get(method):
+        raise OptionError(f"{function} models cannot be combined by {method}")
     root = combined(
         [(parse(member._content), member._scorer) for member in members],
         plain if weights is None or not weighted else weighted,
@@ -59,6 +62,8 @@ def ensemble(
 def _as_pmml(model: Any, limits: Limits) -> PMMLModel:
     if isinstance(model, PMMLModel):
         return model
+    if isinstance(model, str | PathLike):
+        raise OptionError(f"ensemble() takes models, not paths; use read_pmml({str(model)!r})")
     if not hasattr(model, "to_pmml"):
         raise OptionError(f"a {type(model).__name__} has no PMML, so it cannot join an ensemble")
     model.to_pmml(stream := BytesIO())

@@ -21,6 +21,7 @@ _FIELDS = ("MiningField", "DerivedField", "OutputField", "ParameterField")
 _PREDICTORS = ("NumericPredictor", "CategoricalPredictor", "Predictor")
 # What a MiningField no longer says, once its column has been screened.
 _SETTLED = ("usageType", "invalidValueTreatment", "invalidValueReplacement")
+_REFERENCE_CLASS = "targetReferenceCategory"
 
 
 class Member(NamedTuple):
@@ -38,6 +39,8 @@ def as_member(
     model, functions = model_of(root), root.findall("TransformationDictionary/DefineFunction")
     model[:] = [x for x in model if x.tag != "Output"]
     _make_local(model, root.findall("TransformationDictionary/DerivedField"))
+    if target and book.columns[target].get("dataType") != "string":
+        _drop_reference(model, len(scorer.outcome.labels))
 
     schema, checks = child(model, "MiningSchema"), []
     items = {x.attrib["name"]: x for x in schema.iterfind("MiningField")}
@@ -67,6 +70,13 @@ def _make_local(model: Element, shared: list[Element]) -> None:
         last = max(i for i, x in enumerate(model) if x.tag in ("MiningSchema", "Targets"))
         model.insert(last + 1, local := element("LocalTransformations"))
     local[:0] = shared
+
+
+def _drop_reference(model: Element, classes: int) -> None:
+    """JPMML misreads a reference class that is not text. Where the PCells imply it, it can go."""
+    fitted = {x.get("targetCategory") for x in model.iterfind("ParamMatrix/PCell")}
+    if len(fitted) == classes - 1 and fitted.isdisjoint([None, model.get(_REFERENCE_CLASS)]):
+        model.attrib.pop(_REFERENCE_CLASS, None)
 
 
 def _rename(

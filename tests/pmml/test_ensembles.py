@@ -94,6 +94,28 @@ def test_classifiers(method, response, mixed, new, scored):
     assert_allclose(found.filter(like="probability"), np.average(chances, 0, [2, 3, 4]), 1e-9)
 
 
+@pytest.mark.parametrize(
+    ("condition", "query"),
+    [
+        ("a %in% c('p', 'q') & n %in% 1:3", "a != 'r' and n <= 3"),
+        ("t > '2024-03-01' | month(t) == 1", "t > '2024-03-01' or t.dt.month == 1"),
+        ("ifelse(l, n, 0) > z & a != b", "l and n > z"),
+    ],
+)
+def test_a_condition_implies_its_columns_types(condition, query, mixed, new, scored):
+    models = [tildefit.fit(x, mixed) for x in ("y ~ 1", "I(y + 1) ~ 1")]
+    found = scored(tildefit.ensemble(models, "first", when=[condition, None]))["y"][4:]
+    assert (found < mixed.y.mean() + 0.5).tolist() == new.eval(query, engine="python")[4:].tolist()
+
+
+@pytest.mark.parametrize("responses", [("i", "l"), ("s", "i"), ("i", "s"), ("l", "s")])
+def test_classes_match_by_value(responses, mixed, new, scored):
+    data = mixed.assign(i=mixed.l.astype(int), s=mixed.l.map({True: "1", False: "0"}))
+    models = [tildefit.fit(f"{y} ~ {x}", data) for y, x in zip(responses, "xz", strict=True)]
+    found = scored(tildefit.ensemble(models)).filter(like="probability").iloc[:, 1]
+    assert_allclose(found, sum(model.predict(new) for model in models) / 2, 1e-9)
+
+
 def test_clusterings(mixed, new, scored):
     models = [tildefit.fit(f"~ {x}", mixed, k=3) for x in ("y + n", "y + b")]
     expected = models[0].predict(new).where(new.l, models[1].predict(new))
@@ -120,6 +142,8 @@ def test_it_pickles_and_scores_a_record(mixed):
         (["y ~ x"], {"method": "votes"}, "did you mean 'vote'"),
         (["y ~ x"], {"method": "first"}, "needs when="),
         (["y ~ x"], {"weights": [1, 2]}, "for 1 model"),
+        (["y ~ x"], {"weights": 3}, "must be a list"),
+        (["y ~ x"], {"when": ["a > 'p'"]}, "no order"),
         (["y ~ x"], {"weights": [-1]}, "above 0"),
         (["y ~ x"], {"when": ["x + 1"]}, "is not a condition"),
         (["y ~ x"], {"when": ["x > mean(x)"]}, "must be learned"),
