@@ -17,7 +17,7 @@ FIT, FILE = (
     {key: x for key, x in _DEFINITIONS[name]["properties"].items() if key not in _NOT_OPTIONS}
     for name in ("model", "file")
 )
-_SIMPLE: dict[str, click.ParamType[Any]] = {
+_SIMPLE: dict[str, "click.ParamType[Any]"] = {
     "integer": click.INT,
     "number": click.FLOAT,
     "string": click.STRING,
