@@ -18,7 +18,7 @@ from tildefit.formula.functions.operators import OPERATORS, PREFIXES
 from tildefit.formula.functions.signature import Function, Parameter
 from tildefit.pmml.values import DAY, Value, either, marked, replaced, unmarked, where
 from tildefit.runtime.arrays import Floats
-from tildefit.runtime.errors import LimitError
+from tildefit.runtime.errors import DataError, LimitError
 from tildefit.runtime.libraries import pa, pc, special
 from tildefit.tables.columns import Column, Factor, Level, Logical, is_missing
 from tildefit.tables.levels import as_factor, as_texts, relabel
@@ -106,11 +106,14 @@ def _any_missing(*columns: Column) -> Any:
 def _textual(
     change: Callable[..., Sequence[Any]], gives: str = "string", constants: int = 0
 ) -> Builtin:
-    """`change` takes the distinct texts, and gives a result for each."""
+    """`change` takes the distinct texts, and gives a result for each.
+
+    It is given one more, so that a bad setting is found on no rows, while loading.
+    """
 
     def apply(column: Column, *settings: Any) -> Column:
         factor = as_factor(column)
-        results = change(as_texts(factor.levels), *settings)
+        results = change([*as_texts(factor.levels), ""], *settings)[:-1]
         if gives == "string":
             return relabel(Factor(factor.codes, factor.levels), _short(results))
         values = factor.per_row(results, np.nan)
@@ -130,17 +133,19 @@ def _each(change: Callable[..., Any], texts: Sequence[str], *settings: Any) -> l
 
 
 def _substring(text: str, start: float, length: float) -> str:
+    if start < 1 or length < 0:
+        raise DataError("substring needs a start from 1, and a length from 0")
     return text[int(start) - 1 : int(start + length) - 1]
 
 
 def _matches(texts: Sequence[str], pattern: str) -> Any:
     """Arrow's regular expressions take linear time, whatever the pattern."""
-    return pc.match_substring_regex(pa.array([*texts, ""]), pattern).to_pylist()[:-1]
+    return pc.match_substring_regex(pa.array(texts), pattern).to_pylist()
 
 
 def _replace(texts: Sequence[str], pattern: str, by: str) -> Any:
     by = re.sub(r"\\(.)|\$(\d)", lambda x: x[1].replace("\\", r"\\") if x[1] else f"\\{x[2]}", by)
-    return pc.replace_substring_regex(pa.array([*texts, ""]), pattern, by).to_pylist()[:-1]
+    return pc.replace_substring_regex(pa.array(texts), pattern, by).to_pylist()
 
 
 def _concat(*columns: Column) -> Factor:
@@ -175,9 +180,9 @@ RELATION_NAMES = {symbol: name for name, symbol in _RELATIONS.items()}
 BUILTINS = {
     **{symbol: _same(symbol, "common", 2) for symbol in "+-*"},
     "/": _numeric(np.divide, "common", 2),
-    "modulo": _same("%%", "common", 2),
+    "modulo": _numeric(lambda a, b: a - np.floor(a / b) * b, "common", 2),
     "pow": _same("^", "common", 2),
-    "threshold": _numeric(lambda a, b: logical(a > b, np.isnan(a + b)).values, "integer", 2),
+    "threshold": _numeric(lambda a, b: logical(a > b, np.isnan(a + b)).values, "common", 2),
     "abs": _same("abs", "common"),
     **{name: _same(name) for name in ("sqrt", "exp", "expm1", "log10", *_ANGLES)},
     "ln": _same("log"),

@@ -77,7 +77,7 @@ class Decisions:
         if operator in ("greaterThan", "greaterOrEqual", "notEqual"):
             exits = exits.negated()
         is_strict = operator in _COMPARISONS[2:]
-        if is_text and operator in _COMPARISONS:
+        if operator in _COMPARISONS and (is_text or found.order):
             return self._among(step, _up_to(item, found, value, is_strict), exits)
         feature = self._feature(step, is_text)
         value = float(self._code(feature, value) if is_text else value)
@@ -163,9 +163,9 @@ class Decisions:
         return Walker(steps, lookups, tests, np.packbits(bits, bitorder="little"), places)
 
 
-def _up_to(item: Element, found: Field, value: str, is_strict: bool) -> list[Level]:
+def _up_to(item: Element, found: Field, value: Level, is_strict: bool) -> list[Level]:
     if value not in found.order:
-        raise unsupported(item, "operator", "for text that has no declared order")
+        raise unsupported(item, "operator", "for a value that has no declared rank")
     return found.order[: found.order.index(value) + (not is_strict)]
 
 

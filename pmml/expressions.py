@@ -63,9 +63,9 @@ class Field:
 
     @property
     def order(self) -> list[Level]:
-        """The values of ordinal text, from the least."""
-        is_ranked = self.is_ordinal and self.type == "string"
-        return self.domain.listed("valid") if self.domain and is_ranked else []
+        """An ordinal field's values from the least, unless they are numbers that ascend anyway."""
+        values = self.domain.listed("valid") if self.domain and self.is_ordinal else []
+        return values if self.type == "string" or values != sorted(values) else []
 
 
 @dataclass(frozen=True)
@@ -109,8 +109,6 @@ class Expressions:
     def compiled(self, item: Element, wanted: str | None = None) -> Field:
         """`wanted` is the type of a result that does not declare one."""
         checkpoint()
-        if self.calling:
-            self.document.expand()
         match item.tag:
             case "Constant":
                 return _constant(item)
@@ -140,7 +138,8 @@ class Expressions:
         source = self.field(attribute(item, "field"))
         source = source if source.type in TEMPORAL else self.numeric(source, item)
         bins = item.findall("DiscretizeBin")
-        intervals = [Interval.of(child(x, "Interval"), source.type) for x in bins]
+        # As in jpmml, a margin is not rounded to suit a field of floats.
+        intervals = [Interval.of(child(x, "Interval"), _widened(source.type)) for x in bins]
         results = [attribute(x, "binValue") for x in bins]
         return _tabled(item, _binning(intervals), [source], results, type_)
 
@@ -164,15 +163,13 @@ class Expressions:
     def _apply(self, item: Element) -> Field:
         name = attribute(item, "function")
         arguments = [self.compiled(x) for x in item if x.tag in EXPRESSIONS]
+        if "mapMissingTo" in item.attrib:  # they may be read twice
+            arguments = [self.named(x) for x in arguments]
         if name in self.document.functions:
             found = self._expanded(self.document.functions[name], item, arguments)
         elif name == "if":
-            _count(item, arguments, 2, 3)
-            test, *branches = arguments
-            type_ = _common(branches)
-            nodes = (self.cast(branch, type_, item).node for branch in branches)
-            found = Field(call("if", self.cast(test, "boolean", item).node, *nodes), type_)
-            return self._or_else(self._or_else(found, item, "mapMissingTo"), item, "defaultValue")
+            found = self._conditional(item, arguments)
+            arguments = arguments[:1]
         elif name in ("isIn", "isNotIn"):
             found = self._membership(item, arguments, name == "isIn")
         elif name in ("isValid", "isNotValid"):
@@ -184,10 +181,19 @@ class Expressions:
         else:
             raise FileError(f"the function {item.get('function')!r:.80} is not supported")
         if "mapMissingTo" in item.attrib:
-            absent = [call("isMissing", x.node) for x in arguments]
+            absent = [literal(False), *(call("isMissing", x.node) for x in arguments)]
             value = literal(constant(item, item.get("mapMissingTo"), found.type))
             found = Field(call("if", call("or", *absent), value, found.node), found.type)
         return self._or_else(found, item, "defaultValue")
+
+    def _conditional(self, item: Element, arguments: list[Field]) -> Field:
+        _count(item, arguments, 2, 3)
+        test, *branches = arguments
+        type_ = _common(branches)
+        nodes = (
+            self._or_else(self.cast(x, type_, item), item, "mapMissingTo").node for x in branches
+        )
+        return Field(call("if", self.cast(test, "boolean", item).node, *nodes), type_)
 
     def _expanded(self, definition: Element, item: Element, arguments: list[Field]) -> Field:
         name, parameters = definition.attrib["name"], definition.findall("ParameterField")
@@ -196,6 +202,8 @@ class Expressions:
         if choice(item, "invalidValueTreatment", _ON_INVALID, "returnInvalid") == "asMissing":
             raise unsupported(item, "invalidValueTreatment")
         require_known(definition)
+        if not self.calling:
+            self.document.expand(self.document.size_of(name))
         _count(item, arguments, len(parameters), len(parameters))
         given = {
             attribute(x, "name"): self.named(self.cast(value, type_of(x, value.type), x))
@@ -227,8 +235,6 @@ class Expressions:
             raise unsupported(item, where="with a setting that is not a Constant")
         arguments = self._suited(item, name, row, arguments[:varying])
         type_ = _common(arguments) if row.gives == "common" else row.gives
-        if type_ == "double" and _common(arguments) == "float":
-            type_ = "float"
         node = call(
             name,
             *(x.node for x in arguments),
@@ -262,7 +268,10 @@ class Expressions:
         typed = [x for x in arguments if x.type != "string"] or arguments
         if {x.type for x in arguments} == {"string", "integer"}:
             return arguments
-        return [self.cast(x, _common(typed), item) for x in arguments]
+        # As in jpmml, `x == 0.1` is judged in the type of x, if that is float or string.
+        left = arguments[0]
+        leads = left.type in ("float", "string") and not isinstance(left.node, Literal)
+        return [self.cast(x, left.type if leads else _common(typed), item) for x in arguments]
 
 
 def tabulated(found: Field, keys: Sequence[Level], values: Iterable[float]) -> Field:

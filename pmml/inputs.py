@@ -1,7 +1,5 @@
 """A MiningField at work: which values are missing or invalid, and what they become."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -25,22 +23,32 @@ from tildefit.tables.columns import Column, Factor, Level, is_missing
 
 _INVALID = ("returnInvalid", "asIs", "asMissing", "asValue")
 _MISSING = ("asIs", "asMean", "asMode", "asMedian", "asValue", "returnInvalid")
+_PROPERTIES = ("valid", "invalid", "missing")
 _NOT_TOKENS = ("", "nan", "na")  # a file's reader takes these for missing already
 
 OUTLIERS = ("asIs", "asMissingValues", "asExtremeValues")
 
 
-@dataclass(frozen=True, eq=False)
+def property_of(value: Element) -> str:
+    return choice(value, "property", _PROPERTIES, "valid")
+
+
 class Domain:
     """The values that a DataField or a DerivedField declares."""
 
-    declaration: Element
-    type: str
+    def __init__(self, declaration: Element, type_: str) -> None:
+        self.declaration, self.type = declaration, type_
+        lists = {x: self.listed(x) for x in _PROPERTIES}
+        self.lookups = {name: Lookup(values) for name, values in lists.items() if values}
+        found = declaration.findall("Interval")
+        if found and type_ in ("string", "boolean"):
+            raise malformed(declaration, f"is a {type_}, and cannot have an Interval")
+        self.intervals = [Interval.of(item, type_) for item in found]
 
     def listed(self, property_: str) -> list[Level]:
         found = []
         for item in self.declaration.iterfind("Value"):
-            if choice(item, "property", ("valid", "invalid", "missing"), "valid") == property_:
+            if property_of(item) == property_:
                 try:
                     found.append(constant(item, attribute(item, "value"), self.type))
                 except FileError:
@@ -48,18 +56,6 @@ class Domain:
                         raise
                     found.append(item.attrib["value"])  # such as "?" in a column of numbers
         return found
-
-    @cached_property
-    def lookups(self) -> dict[str, Lookup]:
-        lists = {x: self.listed(x) for x in ("valid", "invalid", "missing")}
-        return {name: Lookup(values) for name, values in lists.items() if values}
-
-    @cached_property
-    def intervals(self) -> list[Interval]:
-        found = self.declaration.findall("Interval")
-        if found and self.type in ("string", "boolean"):
-            raise malformed(self.declaration, f"is a {self.type}, and cannot have an Interval")
-        return [Interval.of(item, self.type) for item in found]
 
     @property
     def is_open(self) -> bool:

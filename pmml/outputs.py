@@ -11,9 +11,9 @@ import numpy as np
 from tildefit.pmml.elements import attribute, choice, malformed, number, unsupported
 from tildefit.pmml.expressions import Field
 from tildefit.pmml.program import Fields, call, name_node
-from tildefit.pmml.scope import Scope
-from tildefit.pmml.scores import Outcome, Scores, codes_of
-from tildefit.pmml.values import marked, type_of
+from tildefit.pmml.scope import Scope, use_of
+from tildefit.pmml.scores import Outcome, Scores, codes_of, places_among
+from tildefit.pmml.values import as_floats, marked, type_of
 from tildefit.pmml.vocabulary import EXPRESSIONS, require_known
 from tildefit.runtime.arrays import Floats, Ints, Mask
 from tildefit.tables.columns import Column, Factor, Level, Logical
@@ -25,7 +25,21 @@ _CASTS: dict[str, Callable[[Floats], Floats]] = {
     "ceiling": np.ceil,
     "floor": np.floor,
 }
+_NEUTRAL = {"min": -np.inf, "max": np.inf, "rescaleFactor": 1.0, "rescaleConstant": 0.0}
 _SYNONYMS = {"clusterId": "entityId", "clusterAffinity": "affinity", "entityAffinity": "affinity"}
+
+
+def in_target_type(model: Element, scope: Scope, outcome: Outcome) -> Outcome:
+    """A number is rounded, if the model names a target that is a float."""
+    names_it = any(use_of(x) == "target" for x in model.iterfind("MiningSchema/MiningField"))
+    if outcome.labels or scope.target.type != "float" or not names_it:
+        return outcome
+    return _adjusted(scope, outcome, lambda x: replace(x, value=as_floats(x.value)))
+
+
+def _adjusted(scope: Scope, outcome: Outcome, adjust: Callable[[Scores], Scores]) -> Outcome:
+    step = scope.program.add(lambda fields: adjust(fields[outcome.step]), [outcome.step])
+    return replace(outcome, step=step)
 
 
 def with_targets(model: Element, scope: Scope, outcome: Outcome) -> Outcome:
@@ -43,32 +57,45 @@ def with_targets(model: Element, scope: Scope, outcome: Outcome) -> Outcome:
         adjust = _rescaling(
             target, next((number(x, "defaultValue", np.nan) for x in values), np.nan)
         )
+    elif outcome.function == "clustering":
+        return outcome
     else:
         by_label = {scope.target.label(attribute(x, "value")): x for x in values}
+        own, likely = (
+            outcome.labels,
+            (x for x in by_label if "priorProbability" in by_label[x].attrib),
+        )
+        outcome = replace(outcome, labels=(*own, *(x for x in likely if x not in own)))
         items = [by_label.get(label, Element("TargetValue")) for label in outcome.labels]
         names = (x.get("displayValue", str(y)) for x, y in zip(items, outcome.labels, strict=True))
         outcome = replace(outcome, names=tuple(names))
         priors = np.array([number(x, "priorProbability", 0.0) for x in items])
         if not priors.any():
-            return outcome
-        adjust = partial(_with_priors, priors)
-    step = scope.program.add(lambda fields: adjust(fields[outcome.step]), [outcome.step])
-    return replace(outcome, step=step)
+            return replace(outcome, labels=own)
+        adjust = partial(_with_priors, priors / priors.sum(), places_among(outcome.labels, own))
+    return _adjusted(scope, outcome, adjust)
+
+
+def rescales(target: Element) -> str | None:
+    """The first attribute by which a Target changes a number."""
+    changed = (key for key, neutral in _NEUTRAL.items() if number(target, key, neutral) != neutral)
+    return next(changed, "castInteger" if "castInteger" in target.attrib else None)
 
 
 def _rescaling(target: Element, default: float) -> Callable[[Scores], Scores]:
-    low, high = number(target, "min", -np.inf), number(target, "max", np.inf)
-    factor, shift = number(target, "rescaleFactor", 1.0), number(target, "rescaleConstant", 0.0)
+    low, high, factor, shift = (number(target, key, x) for key, x in _NEUTRAL.items())
     cast = _CASTS[choice(target, "castInteger", _CASTS, "none")]
 
     def adjust(scores: Scores) -> Scores:
-        value = cast(scores.value.clip(low, high) * factor + shift)
-        return replace(scores, value=np.where(np.isnan(scores.value), default, value))
+        value = np.where(np.isnan(scores.value), default, scores.value)
+        return replace(scores, value=cast(value.clip(low, high) * factor + shift))
 
     return adjust
 
 
-def _with_priors(priors: Floats, scores: Scores) -> Scores:
+def _with_priors(priors: Floats, places: Ints | None, scores: Scores) -> Scores:
+    """A class can have a prior, and yet be in none of the model's own scores."""
+    scores = scores.relabelled(places, len(priors))
     absent, details = np.isnan(scores.value), dict(scores.details)
     if "probability" in details:
         details["probability"] = np.where(absent, priors[:, None], details["probability"])
@@ -87,20 +114,30 @@ class Outputs:
     def declare_in(
         self, chain: Scope, chosen: Callable[[Fields], tuple[Ints, Mask]], needs: Sequence[str]
     ) -> None:
-        """For the later segments of a chain. They are missing in the rows that were not chosen."""
+        """For the later segments of a chain.
+
+        In a row that was not chosen each is missing, or is an earlier segment's of the same name.
+        """
 
         def is_chosen(fields: Fields) -> Column:
             return Logical(
                 np.bincount(chosen(fields)[0], minlength=fields.count).astype(np.float64)
             )
 
-        def field(name: str) -> Field:
-            found = self.scope[name]
-            return replace(found, node=call("if", name_node(gate), found.node)) if needs else found
+        def field(name: str, earlier: Callable[[], Field] | None) -> Field:
+            found, expressions = self.scope[name], chain.expressions
+            if not needs:
+                return found
+            rest = (
+                [expressions.cast(earlier(), found.type, self.items[name]).node] if earlier else []
+            )
+            node = call("if", name_node(gate), found.node, *rest)
+            return expressions.named(replace(found, node=node))
 
         gate = chain.program.add(is_chosen, needs) if needs else ""
         for name in self.items:
-            chain.declare(name, partial(field, name))
+            chain.outputs[name] = partial(field, name, chain.outputs.get(name))
+            chain.declare(name, chain.outputs[name])
 
     def _field(self, item: Element) -> Field:
         require_known(item)

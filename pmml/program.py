@@ -1,6 +1,7 @@
 """A document, compiled: named steps, each worked out for a block of rows when first asked for."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from tildefit.pmml.builtins import FUNCTIONS
 from tildefit.pmml.scores import Scores
 from tildefit.pmml.values import Marked
 from tildefit.runtime.arrays import Ints
-from tildefit.runtime.errors import Span
+from tildefit.runtime.errors import Error, Span
 from tildefit.runtime.limits import Limits
 from tildefit.tables.columns import Factor, Logical, take
 from tildefit.tables.table import Rows
@@ -73,10 +74,7 @@ class Program:
             return node.name
         if node.text not in self._by_text:
             expression = Expression(node, FUNCTIONS)
-            self._by_text[node.text] = self.add(
-                lambda fields: _spread(expression(Rows(0, fields.count, fields)), fields.count),
-                columns_of([node]),
-            )
+            self._by_text[node.text] = self.add(partial(_evaluated, expression), columns_of([node]))
         return self._by_text[node.text]
 
     def reached(self, names: Iterable[str]) -> set[str]:
@@ -122,6 +120,14 @@ class Fields(dict[str, Any]):
         if name not in self and self._origin and self._origin[0]._has(name):
             self[name] = _taken(self._origin[0][name], self._origin[1])
         return name in self
+
+
+def _evaluated(expression: Expression, fields: Fields) -> Any:
+    try:
+        return _spread(expression(Rows(0, fields.count, fields)), fields.count)
+    except Error as error:
+        error.span = None  # there is no formula to point into
+        raise
 
 
 def _taken(value: Any, rows: Ints) -> Any:

@@ -8,9 +8,9 @@ import numpy as np
 
 from tildefit.pmml.bayes import naive_bayes_model
 from tildefit.pmml.clustering import clustering_model
-from tildefit.pmml.elements import by_name, child, is_set, parse, unsupported
+from tildefit.pmml.elements import attribute, by_name, child, is_set, parse, unsupported
 from tildefit.pmml.inputs import Domain
-from tildefit.pmml.outputs import Outputs, is_computed, with_targets
+from tildefit.pmml.outputs import Outputs, in_target_type, is_computed, with_targets
 from tildefit.pmml.program import Program, input_name
 from tildefit.pmml.regression import general_regression_model, regression_model
 from tildefit.pmml.scope import Document, Scope, use_of
@@ -70,7 +70,7 @@ def _compiled(root: Element, program: Program) -> Scorer:
     chained = model.iterfind(
         "Segmentation[@multipleModelMethod='modelChain']/*/*/Output/OutputField"
     )
-    for name, item in ({x.attrib["name"]: x for x in chained} | declared.items).items():
+    for name, item in ({attribute(x, "name"): x for x in chained} | declared.items).items():
         try:
             found = declared.scope[name]
         except FileError as error:
@@ -90,12 +90,13 @@ def _compiled(root: Element, program: Program) -> Scorer:
     domains = {
         x: Domain(columns[x], type_of(columns[x], "double")) for x in names if x in document.gates
     }
-    gates = {name: document.gates[name] for name in domains}
+    gates = {name: document.gates[name] for name in domains if input_name(name) in reached}
     return Scorer(model.tag, program, outcome, scope.target, domains, gates, outputs, left_out)
 
 
 def _compile_model(model: Element, scope: Scope) -> Outcome:
-    return with_targets(model, scope, _READERS[model.tag](model, scope))
+    outcome = with_targets(model, scope, _READERS[model.tag](model, scope))
+    return in_target_type(model, scope, outcome)
 
 
 _READERS: dict[str, Callable[[Element, Scope], Outcome]] = {
@@ -113,6 +114,8 @@ def _try_out(scorer: Scorer) -> None:
     columns = {name: role.impose(np.empty(0)) for name, role in scorer.roles.items()}
     try:
         next(scorer.runs(Rows(0, 0, columns), with_outputs=True))
+    except (FileError, LimitError):
+        raise
     except (ValueError, TypeError, OverflowError) as error:
         cause = error.message if isinstance(error, Error) else str(error)
         raise FileError(f"one of its expressions cannot be evaluated: {cause:.200}") from None

@@ -22,7 +22,7 @@ from tildefit.pmml.elements import (
 from tildefit.pmml.expressions import tabulated
 from tildefit.pmml.program import Fields
 from tildefit.pmml.scope import Scope
-from tildefit.pmml.scores import Outcome, Scores
+from tildefit.pmml.scores import Outcome, Scores, places_among
 from tildefit.pmml.values import Lookup, constant, either, unmarked
 from tildefit.runtime.arrays import Floats
 from tildefit.stats.links import LINKS
@@ -91,13 +91,16 @@ class _Predictors:
         eta = np.zeros((self.count, fields.count))
         for powers, factors, lookup, table in self._groups:
             own = table.take(lookup(*(columns[x] for x in factors)), 1) if lookup else table[:, :1]
-            raised = (
-                numbers(columns[x]) if n == 1 else numbers(columns[x]) ** n for x, n in powers
-            )
-            eta += reduce(np.multiply, raised, own)
+            eta += reduce(np.multiply, (_raised(numbers(columns[x]), n) for x, n in powers), own)
         if (absent := either(is_missing(columns[step]) for step in self._required)).any():
             eta[:, absent] = np.nan
         return eta, invalid
+
+
+def _raised(x: Floats, exponent: float) -> Floats:
+    if exponent == 1:
+        return x
+    return np.where(np.isnan(x), x, x**exponent)  # NaN ** 0 would hide a missing value
 
 
 def _outcome(
@@ -109,14 +112,14 @@ def _outcome(
 ) -> Outcome:
     """`finish` is given the predictors, and the values of any `more` steps."""
     ordered = scope.target.in_order(labels)
-    order = [labels.index(label) for label in ordered]
+    places = places_among(ordered, labels)
 
     def compute(fields: Fields) -> Scores:
         eta, invalid = predictors(fields)
         others, spoilt = unmarked(fields[step] for step in more)
         result = finish(eta, *map(numbers, others))
-        if labels:
-            return Scores.likeliest(result[order], invalid | spoilt)
+        if labels:  # a tie goes to the first table
+            return Scores.likeliest(result, invalid | spoilt).relabelled(places, len(labels))
         return Scores.of(result[0], invalid | spoilt)
 
     step = scope.program.add(compute, [*predictors.steps, *more], 2 + 3 * len(labels))
@@ -142,7 +145,7 @@ def _with_rest(mean: Mean, eta: Floats) -> Floats:
 
 
 def _cumulative(mean: Mean, eta: Floats) -> Floats:
-    return np.diff(mean(eta[:-1]), axis=0, prepend=0, append=1)
+    return np.diff(mean(eta[:-1]) + 0 * eta[-1], axis=0, prepend=0, append=1)
 
 
 def regression_model(model: Element, scope: Scope) -> Outcome:

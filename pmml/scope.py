@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element
 
 from tildefit.pmml.elements import attribute, by_name, child, choice, is_set, unsupported
 from tildefit.pmml.expressions import Expressions, Field
-from tildefit.pmml.inputs import Domain, Treatment
+from tildefit.pmml.inputs import Domain, Treatment, property_of
 from tildefit.pmml.program import Program, call, input_name, name_node
-from tildefit.pmml.values import type_of, unmarked
+from tildefit.pmml.values import TRUTHS, type_of
 from tildefit.runtime.errors import FileError
 from tildefit.tables.columns import Level
 from tildefit.tables.levels import read_number
@@ -27,14 +27,23 @@ class Document:
     """The DataFields."""
     functions: dict[str, Element]
     gates: dict[str, str] = field(default_factory=dict)
-    """For each column that is read, the step that finds its invalid values."""
+    """For each column, the step that finds its invalid values."""
     treated: dict[object, Field] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
     expanded: int = 0
     reserved: int = 0
 
-    def expand(self) -> None:
-        """Count an element that is compiled again, since such repeats can multiply."""
-        self.expanded += 1
+    def size_of(self, function: str) -> int:
+        """Its elements, with those of the functions that it calls."""
+        if function in self.functions and function not in self.sizes:
+            self.sizes[function] = 0  # one that calls itself is refused later
+            inner = self.functions[function].iter()
+            self.sizes[function] = sum(1 + self.size_of(x.get("function", "")) for x in inner)
+        return self.sizes.get(function, 0)
+
+    def expand(self, count: int = 1) -> None:
+        """Count elements that are compiled again, since such repeats can multiply."""
+        self.expanded += count
         what = "its functions and predicates expand to {} elements"
         self.program.limits.check("length", self.expanded, what)
 
@@ -48,7 +57,7 @@ class Target:
 
     def label(self, text: str) -> Level:
         if self.type == "boolean":
-            return text.lower() in ("true", "1")
+            return TRUTHS.get(text.lower(), text)
         number = None if self.type == "string" else read_number(text)
         if number is None:
             return text
@@ -73,6 +82,8 @@ class Scope:
         self.depth: int = outer.depth + 1 if outer else 0
         self.program.limits.check("nesting", self.depth, "models are nested {} deep")
         self.target: Target = outer.target if outer else Target()
+        self.outputs: dict[str, Callable[[], Field]] = {}
+        """Of the segments so far, if it is a chain's."""
         self._fields: dict[str, Field | FileError | Callable[[], Field]] = {}
 
     def __getitem__(self, name: str) -> Field:
@@ -158,18 +169,19 @@ class Scope:
         name = item.attrib["name"]
         if (column := self.document.columns.get(name)) is None:
             return Target(name)
-        values = Domain(column, "string").listed("valid")
+        values = [
+            attribute(x, "value") for x in column.iterfind("Value") if property_of(x) == "valid"
+        ]
         is_ordinal = item.get("optype", column.get("optype")) == "ordinal"
-        return Target(name, type_of(column, "string"), tuple(map(str, values)), is_ordinal)
+        return Target(name, type_of(column, "string"), tuple(values), is_ordinal)
 
     def _from_data(self, item: Element, column: Element) -> Field:
-        """An invalid input spoils the row at the gate, so no other step need follow it."""
+        """As in jpmml, an invalid value spoils a row only if the model comes to read it."""
         name, domain = item.attrib["name"], Domain(column, type_of(column, "double"))
         node = call("rule", name_node(input_name(name)), using=[Treatment(item, domain)])
         gate = self.document.gates[name] = self.program.define(node)
-        bare = self.program.add(lambda fields: unmarked([fields[gate]])[0][0], [gate], 0)
         is_ordinal = item.get("optype", column.get("optype")) == "ordinal"
-        return Field(name_node(bare), domain.type, domain, is_ordinal, is_screened=True)
+        return Field(name_node(gate), domain.type, domain, is_ordinal, is_screened=True)
 
     def _from_outer(self, item: Element, outer: "Scope") -> Field:
         found = outer[item.attrib["name"]]

@@ -53,10 +53,10 @@ class Scores:
         """Among `count` labels, where its own have these places."""
         if places is None:
             return self
-        details = {}
-        if "probability" in self.details:
-            details["probability"] = np.zeros((count, 1)) * self.value
-            details["probability"][places] = self.details["probability"]
+        details = dict(self.details)
+        for key in details.keys() - {"entityId"}:
+            details[key] = np.zeros((count, 1)) * self.details[key][0]
+            details[key][places] = self.details[key]
         return replace(
             self, value=np.append(places, np.nan).take(codes_of(self.value)), details=details
         )

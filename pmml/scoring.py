@@ -4,15 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
-
-import numpy as np
+from typing import Self
 
 from tildefit.pmml.inputs import Domain
 from tildefit.pmml.program import Fields, Program, input_name
 from tildefit.pmml.scope import Target
 from tildefit.pmml.scores import Outcome, Scores
-from tildefit.pmml.values import TEMPORAL, Marked, unmarked
+from tildefit.pmml.values import TEMPORAL, Marked, either, unmarked
 from tildefit.runtime.arrays import Mask
 from tildefit.runtime.errors import counted, listing
 from tildefit.runtime.progress import checkpoint
@@ -65,7 +63,7 @@ class Scorer:
     domains: Mapping[str, Domain]
     """Of the columns that it reads."""
     gates: Mapping[str, str]
-    """For each of those, the step that finds its invalid values."""
+    """For each of those that can matter, the step that finds its invalid values."""
     outputs: Mapping[str, tuple[str, str]]
     """The step and the type of each."""
     left_out: Sequence[str]
@@ -97,15 +95,14 @@ class Scorer:
         fields = Fields(self.program, rows.count, inputs)
         scores = fields[self.outcome.step]
         columns, spoilt = unmarked(fields[self.outputs[name][0]] for name in names)
-        causes: dict[str, Any] = {
-            name: value.invalid
-            for name, gate in self.gates.items()
-            if isinstance(value := fields[gate], Marked)
-        }
         invalid, report = scores.invalid | spoilt, Invalid()
-        if causes or invalid.any():
-            from_columns = np.logical_or.reduce([*causes.values()], initial=False)
-            causes["a derived field"], invalid = invalid & ~from_columns, invalid | from_columns
+        if invalid.any():
+            causes = {
+                name: value.invalid & invalid
+                for name, gate in self.gates.items()
+                if isinstance(value := fields[gate], Marked)
+            }
+            causes["a derived field"] = invalid & ~either(causes.values())
             counts = Counter({name: int(mask.sum()) for name, mask in causes.items()})
             report = Invalid(int(invalid.sum()), rows.start + int(invalid.argmax()), +counts)
             scores = scores.without(invalid)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import ge, gt
 from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from tildefit.pmml.decisions import Decisions, condition
 from tildefit.pmml.elements import child, choice, malformed, number, unsupported
-from tildefit.pmml.outputs import Outputs
+from tildefit.pmml.outputs import Outputs, rescales
 from tildefit.pmml.program import Fields
 from tildefit.pmml.scope import Scope
 from tildefit.pmml.scores import Outcome, Scores, codes_of, places_among
@@ -24,8 +25,9 @@ Compile: TypeAlias = Callable[[Element, Scope], Outcome]
 
 _PICKS, _VOTES = ("selectFirst", "modelChain"), ("majorityVote", "weightedMajorityVote")
 _AVERAGES = ("average", "weightedAverage")
+_MEDIANS = ("median", "weightedMedian")
 _METHODS = {
-    "regression": (*_PICKS, *_AVERAGES, "sum", "weightedSum", "median"),
+    "regression": (*_PICKS, *_AVERAGES, "sum", "weightedSum", *_MEDIANS),
     "classification": (*_PICKS, *_AVERAGES, *_VOTES),
     "clustering": (*_PICKS, *_VOTES),
 }
@@ -108,8 +110,11 @@ def mining_model(compile_: Compile, model: Element, scope: Scope) -> Outcome:
     )
     if not (parts := item.findall("Segment")):
         raise malformed(item, "has no Segment")
+    for target in model.iterfind("Targets/Target") if rule.method in _PICKS else ():
+        if key := rescales(target):  # the standard applies it, and jpmml does not
+            raise unsupported(target, key, f"after {rule.method}")
     singled_out = {x.get("segmentId") for x in model.iterfind("Output/OutputField")} - {None}
-    if rule.method not in (*_PICKS, "median") and not singled_out and all(map(_is_plain, parts)):
+    if rule.method not in (*_PICKS, *_MEDIANS) and not singled_out and all(map(_is_plain, parts)):
         return _forest(rule, parts, scope)
 
     segments, by_id = [], {}
@@ -141,7 +146,7 @@ def mining_model(compile_: Compile, model: Element, scope: Scope) -> Outcome:
         heights = {"probability": len(rule.labels)} if has_probability else {}
         pick = _first if rule.method == "selectFirst" else partial(_last, final)
         combine = partial(pick, heights)
-    elif rule.method == "median":
+    elif rule.method in _MEDIANS:
         combine = _median
     needs = [step for segment in segments for step in segment.needs]
     step = scope.program.add(partial(combine, rule, segments), needs, 4 + len(rule.labels), True)
@@ -210,12 +215,16 @@ def _combined(rule: _Rule, segments: Sequence[_Segment], fields: Fields) -> Scor
 
 
 def _median(rule: _Rule, segments: Sequence[_Segment], fields: Fields) -> Scores:
+    """The value at which the weights reach their half. Only a plain median lies between two."""
     mean = _combined(rule, segments, fields)  # which knows the rows that have no result
     values = np.array([segment.everywhere(fields).value for segment in segments])
-    values[:, lost := np.isnan(mean.value)] = 0
-    return Scores.of(
-        np.nanmedian(values, axis=0) if fields.count else mean.value, mean.invalid
-    ).without(lost)
+    order, rows = values.argsort(axis=0), np.arange(fields.count)
+    values = values[order, rows]
+    weights = np.array([rule.counted(segment.weight) for segment in segments])
+    passed = (weights[order] * ~np.isnan(values)).cumsum(axis=0)
+    low, high = (values[x(passed, passed[-1] / 2).argmax(axis=0), rows] for x in (ge, gt))
+    middle = (low + high) / 2 if rule.method == "median" else low
+    return Scores.of(middle, mean.invalid).without(np.isnan(mean.value))
 
 
 def _first(

@@ -80,7 +80,7 @@ def _class_scores(
     for column, (node, own) in enumerate(zip(endings, shares, strict=True)):
         key = "probability" if own and "probability" in own[0].attrib else "recordCount"
         amounts = [number(x, key) for x in own]
-        total = 1.0 if key == "probability" else sum(amounts)
+        total = sum(amounts)  # of probabilities too, which a producer may have rounded
         for item, amount in zip(own, amounts, strict=True):
             place = places[item.attrib["value"]]
             probability[place, column] = amount / total if total else 0.0

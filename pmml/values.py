@@ -27,8 +27,8 @@ NUMERIC = ("integer", "float", "double")
 TEMPORAL = ("date", "dateTime")
 TYPES = ("string", "boolean", *NUMERIC, *TEMPORAL)
 DAY = 86_400
+TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
-_TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _CLOSURES = ("openOpen", "openClosed", "closedOpen", "closedClosed")
 
 
@@ -80,7 +80,7 @@ def constant(item: Element, text: str | None, type_: str) -> Any:
         return text
     try:
         if type_ == "boolean":
-            return _TRUTHS[text.strip().lower()]
+            return TRUTHS[text.strip().lower()]
         if type_ in TEMPORAL:
             return datetime.fromisoformat(text.strip()).replace(tzinfo=UTC).timestamp()
     except (KeyError, ValueError):
@@ -107,8 +107,12 @@ def converted(column: Column, type_: str, source: str = "") -> tuple[Column, Any
     if type_ == "integer" and (isinstance(column, Factor) or values is column):
         unfit = unfit | (values > np.floor(values))
     if type_ == "float":
-        values = values.astype(np.float32).astype(np.float64)
+        values = as_floats(values)
     return np.floor(values / DAY) * DAY if type_ == "date" else values, unfit
+
+
+def as_floats(values: Floats) -> Floats:
+    return values.astype(np.float32).astype(np.float64)
 
 
 def _as_text(column: Column, source: str) -> Factor:
@@ -118,8 +122,15 @@ def _as_text(column: Column, source: str) -> Factor:
         return factor
     if source in ("float", "double"):
         kind = np.float32 if source == "float" else np.float64
-        return relabel(factor, [str(kind(x)) for x in factor.levels])
+        return relabel(factor, [_as_java(kind(x)) for x in factor.levels])
     return relabel(factor, [text.lower() for text in as_texts(factor.levels)])
+
+
+def _as_java(x: Any) -> str:
+    if x == 0 or 1e-3 <= abs(x) < 1e7:
+        return np.format_float_positional(x, trim="0")
+    text = np.format_float_scientific(x, trim="0", exp_digits=1)
+    return text.replace("e", "E").replace("+", "").replace("inf", "Infinity")
 
 
 class Lookup:
