@@ -119,7 +119,13 @@ class _Parts:
         for part in parts:
             column = self.values[part.factors[0]]
             assert isinstance(column, Matrix)
-            matrix = csr_array(column.values)
+            # SciPy's constructor would copy a block's rows out of the whole matrix.
+            matrix = (
+                csr_array(column.values) if isinstance(column.values, np.ndarray) else column.values
+            )
+            if not part.numbers and not part.factors[1:]:
+                pieces.append(matrix)
+                continue
             values, columns, (rows, width) = matrix.data, matrix.indices, matrix.shape
             if part.numbers:
                 values = values * self.product(part.numbers).repeat(np.diff(matrix.indptr))
