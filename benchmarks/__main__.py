@@ -4,6 +4,7 @@ The exit status is 1 if a peer failed or gave another answer. A missed target is
 """
 
 import argparse
+import fnmatch
 import importlib
 import inspect
 import pkgutil
@@ -21,7 +22,7 @@ def parser() -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = result.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
-    add("--only", action="append", metavar="NAME", help="run only this case; may be repeated")
+    add("--only", action="append", metavar="NAME", help="run only the cases that match; repeatable")
     add("--scale", type=float, default=1.0, help="multiply every row count by this (default: 1)")
     add("--repeats", type=int, default=5, metavar="N", help="keep the best of N (default: 5)")
     add("--workloads", type=Path, metavar="FILE", help="use this module's tables where it has them")
@@ -48,9 +49,9 @@ def main() -> int:
         for name in options.suites or SUITES
     }
     names = {case.name for suite in chosen.values() for case in suite.CASES}
-    wanted = set(options.only or names)
-    if unknown := wanted - names:
-        command.error(f"no case {min(unknown)!r}; choose from {', '.join(sorted(names))}")
+    wanted = {name for pattern in options.only or ["*"] for name in fnmatch.filter(names, pattern)}
+    if not wanted:
+        command.error(f"no such case; choose from {', '.join(sorted(names))}")
     generators = vars(workloads) | (runpy.run_path(options.workloads) if options.workloads else {})
 
     complete = True
@@ -59,9 +60,9 @@ def main() -> int:
         for case in suite.CASES:
             if case.name in wanted:
                 print(f"{name}: {case.name}", file=sys.stderr)
-                workload = generate(
-                    generators[case.workload or case.name], options.scale * case.share
-                )
+                generator = case.workload or case.name
+                generator = generator if callable(generator) else generators[generator]
+                workload = generate(generator, options.scale * case.share)
                 outcomes.append(harness.contest(case, workload, options.repeats))
         if outcomes:
             print(f"## {name}\n\n{suite.__doc__.strip()}\n" if suite.__doc__ else f"## {name}\n")

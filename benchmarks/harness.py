@@ -34,6 +34,18 @@ def seconds(entrant: Entrant, workload: Any) -> float:
     return time.perf_counter() - start
 
 
+def milliseconds(entrant: Entrant, workload: Any) -> float:
+    """The best of as many runs as fit in a quarter of a second, and at least one."""
+    given, times = entrant.prepare(workload), []
+    gc.collect()
+    time.sleep(0.1)
+    while sum(times) < 0.25:
+        start = time.perf_counter()
+        entrant.run(given)
+        times.append(time.perf_counter() - start)
+    return 1e3 * min(times)
+
+
 @dataclass(frozen=True)
 class Case:
     """A job, who does it, and how many times less than a peer tildefit should need."""
@@ -44,7 +56,7 @@ class Case:
     difference: Callable[[Any, Any], str | None]  # (our answer, theirs) -> what differs, if any
     target: float
     against: str | None = None  # the peer that the target refers to; by default the best
-    workload: str | None = None  # the generator's name; by default the case's
+    workload: str | Callable[..., Any] | None = None  # a generator, by default the case's namesake
     share: float = 1.0  # of the generator's rows
     measure: Callable[[Entrant, Any], float] = seconds
     unit: str = "s"

@@ -3,6 +3,7 @@
 Each peer runs at the loosest setting that matches tildefit: an objective within 1e-6, singular
 values within 1e-6, or the same log probabilities. The penalties are those of scikit-learn's C = 1.
 Ridge and the SVM are given tol=0.1, in standard errors, which is within that 1e-6 of the optimum.
+scikit-learn's SVD uses ARPACK, since its randomized one takes minutes to be as accurate.
 """
 
 from functools import partial
@@ -10,10 +11,10 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import svds
+from sklearn.decomposition import TruncatedSVD
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
-from sklearn.utils.extmath import randomized_svd
 
 import tildefit
 
@@ -68,8 +69,9 @@ def scipy_svd(data: dict[str, Any], tol: float) -> np.ndarray:
     return svds(data["words"], AXES, tol=tol, return_singular_vectors="vh", rng=0)[1][::-1]
 
 
-def sklearn_svd(data: dict[str, Any], **setting: int) -> np.ndarray:
-    return randomized_svd(data["words"], AXES, random_state=0, **setting)[1]
+def sklearn_svd(data: dict[str, Any], tol: float) -> np.ndarray:
+    model = TruncatedSVD(AXES, algorithm="arpack", tol=tol, random_state=0)
+    return model.fit(data["words"]).singular_values_
 
 
 def linear_peer(name: str, make: Any, read: Any) -> Entrant:
@@ -81,7 +83,7 @@ def case(name: str, ours: Entrant, peers: list[Entrant], target: float) -> Case:
 
 
 SOLVERS = "lbfgs", "newton-cg", "liblinear"
-OVERSAMPLED = [{"n_oversamples": 60, "n_iter": count} for count in (3, 5, 8, 12)]
+ARPACK = [{"tol": 10.0**-digits} for digits in (1, 2, 3, 4)]
 
 CASES = [
     case(
@@ -94,8 +96,8 @@ CASES = [
         "svd",
         Entrant("tildefit", tildefit_svd),
         [
-            Entrant("scipy", scipy_svd, settings=[{"tol": 10.0**-x} for x in (1, 2, 3, 4)]),
-            Entrant("sklearn", sklearn_svd, settings=OVERSAMPLED),
+            Entrant("scipy", scipy_svd, settings=ARPACK),
+            Entrant("sklearn", sklearn_svd, settings=ARPACK),
         ],
         target=1.5,
     ),
