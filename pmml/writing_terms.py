@@ -340,4 +340,6 @@ def translator(
 ) -> tuple[Translator, Node]:
     """For one expression, which it gives back with its constant parts worked out."""
     node = folded(expression.node, expression.functions)
-    return Translator(book, roles, expression.functions, types, Tabulator(book, node, levels)), node
+    ranked = [level for name in columns_of([node]) for level in roles[name].order or ()]
+    tabulator = Tabulator(book, node, [*levels, *ranked])
+    return Translator(book, roles, expression.functions, types, tabulator), node

@@ -172,10 +172,12 @@ def test_names_and_levels_stay_text(exported):
 
 
 @pytest.mark.parametrize(
-    "terms", ["k + c", "I(k == 2) + I(TRUE != c)", "I(k %in% 2:3) + F(c)", "pool(k, top = 2)"]
+    "terms",
+    ["k + c", "I(k == 2) + I(TRUE != c)", "I(k %in% 2:3) + F(c)", "pool(k, top = 2)", "I(r > 2)"],
 )
 def test_categoricals_of_numbers_and_truth_values(terms, mixed, exported):
     data = mixed.assign(k=pd.Categorical(mixed.n), c=pd.Categorical(mixed.l))
+    data["r"] = pd.Categorical(mixed.n, [5, 1, 2, 10, 3], ordered=True)
     model = tildefit.fit(f"y ~ {terms}", data)
     assert_agree(exported(model, data.astype({"k": float, "c": bool}))["y"], model.predict(data))
 
