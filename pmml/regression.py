@@ -145,7 +145,8 @@ def _with_rest(mean: Mean, eta: Floats) -> Floats:
 
 
 def _cumulative(mean: Mean, eta: Floats) -> Floats:
-    return np.diff(mean(eta[:-1]) + 0 * eta[-1], axis=0, prepend=0, append=1)
+    chances: Floats = mean(eta[:-1]) + 0 * eta[-1]  # the last table can still lack an input
+    return np.diff(chances, axis=0, prepend=0, append=1)
 
 
 def regression_model(model: Element, scope: Scope) -> Outcome:

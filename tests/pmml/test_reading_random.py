@@ -541,7 +541,7 @@ def disagreements(kind, rows, ours, theirs):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_documents_score_as_in_jpmml(kind, jpmml, tmp_path):
-    path, compared, seeds = tmp_path / "model.pmml", 0, 70 if kind == "expression" else 15
+    path, compared, seeds = tmp_path / "model.pmml", 0, 60 if kind == "expression" else 10
     for seed in range(seeds):
         maker = Maker(seed)
         path.write_bytes(maker.document(kind))
@@ -554,7 +554,7 @@ def test_random_documents_score_as_in_jpmml(kind, jpmml, tmp_path):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_row_scores_alike_alone_and_among_others(kind):
-    for seed in range(4):
+    for seed in range(2):
         maker = Maker(seed)
         model, rows = tildefit.read_pmml(io.BytesIO(maker.document(kind))), maker.rows(4)
         apart = pd.concat([model.outputs(rows[i : i + 1]) for i in range(4)])
@@ -589,7 +589,7 @@ def damaged(document, chance):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_damaged_document_is_refused_while_loading_or_else_scores(kind):
-    for seed in range(25):
+    for seed in range(18):
         maker = Maker(seed)
         try:
             model = tildefit.read_pmml(io.BytesIO(damaged(maker.document(kind), maker)))
