@@ -65,7 +65,8 @@ def client(dask):
 @pytest.fixture
 def own_client(dask):
     """For a test that harms its cluster."""
-    with CLUSTERS["dask_client"]() as started, dask.config.set(scheduler=started):
+    # Not through Dask's settings, which a restarted worker is sent, and a client would not pickle.
+    with CLUSTERS["dask_client"]() as started, started.as_current():
         yield started
 
 

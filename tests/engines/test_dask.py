@@ -76,10 +76,10 @@ def test_worker_killed_in_the_middle_of_a_fit(dask, own_client, frame):
     def kill(progress):
         if progress.stage == "fitting" and not killed:
             held = client.has_what()
+            assert any(held.values())
             killed.append(client.run(os.getpid)[max(held, key=lambda x: len(held[x]))])
             os.kill(killed[0], signal.SIGKILL)
 
     found = tildefit.fit(FORMULA, data, progress=kill)
-    client.wait_for_workers(2, timeout=60)  # a cluster that closes during a restart can hang
     assert killed
     assert found.coef.equals(expected.coef)
