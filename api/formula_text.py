@@ -105,7 +105,7 @@ def _typed_table(columns: Any) -> Table:
         isinstance(columns, Mapping) and not any(map(_is_column, columns.values()))
     ):
         return _table_of_types(columns.items())
-    return Table.of(columns)
+    return Table(columns)
 
 
 def _is_column(value: Any) -> bool:

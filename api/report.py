@@ -26,6 +26,7 @@ from tildefit.runtime.errors import Cancelled, Error, OptionError, without_warni
 from tildefit.runtime.libraries import pd
 from tildefit.runtime.storage import atomically
 from tildefit.tables.levels import spell
+from tildefit.tables.opening import open_table
 from tildefit.tables.table import Table
 
 Plot: TypeAlias = tuple[str, Callable[[], Any]]
@@ -47,7 +48,7 @@ def write_report(model: Model, data: Any, path: str | os.PathLike[str]) -> None:
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"give the report's path, not a {type(path).__name__}")
     with atomically(path) as temporary, without_warnings():  # the page says what they would
-        temporary.write_text(_page(model, Table.of(data)), "utf-8", "backslashreplace")
+        temporary.write_text(_page(model, open_table(data)), "utf-8", "backslashreplace")
 
 
 def _page(model: Reported, table: Table) -> str:

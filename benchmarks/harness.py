@@ -1,11 +1,15 @@
 """Check that the entrants give one answer, measure them in turn, and report the ratios."""
 
 import gc
+import multiprocessing
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 
@@ -44,6 +48,16 @@ def milliseconds(entrant: Entrant, workload: Any) -> float:
         entrant.run(given)
         times.append(time.perf_counter() - start)
     return 1e3 * min(times)
+
+
+def in_a_child(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        return child.submit(function, *arguments).result()
+
+
+def peak_megabytes() -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
 @dataclass(frozen=True)

@@ -79,10 +79,6 @@ class Table:
         """Files know this once a column is loaded. Before that, it costs a pass."""
         return len(self.data)
 
-    @staticmethod
-    def of(data: Any) -> Table:
-        return data if isinstance(data, Table) else Table(data)
-
     def add(self, name: str, values: Any) -> None:
         """Attach a column that the user gave beside the table."""
         with _about(name):

@@ -72,7 +72,7 @@ def small_statsmodels(job: Workload) -> Any:
 
 
 def process(code: str) -> Any:
-    return lambda: subprocess.run([sys.executable, "-c", code], check=True).returncode
+    return lambda: subprocess.run([sys.executable, "-Wignore", "-c", code], check=True).returncode
 
 
 @cache

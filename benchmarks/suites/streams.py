@@ -5,20 +5,16 @@ the same. Memory is the whole process's peak, libraries included (Linux only). T
 the blocks that spill from them, need room in the temporary folder.
 """
 
-import multiprocessing
-import re
 import shutil
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import tildefit
 
-from ..harness import Case, Entrant
+from ..harness import Case, Entrant, in_a_child, peak_megabytes
 from ..workloads import Workload
 
 BOUND = 1000  # megabytes
@@ -51,23 +47,21 @@ def fit_here(job: Workload, warm_up: Workload) -> tuple[float, float]:
     fit(warm_up)
     start = time.perf_counter()
     fit(job)
-    took, status = time.perf_counter() - start, Path("/proc/self/status").read_text()
-    return took, int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+    return time.perf_counter() - start, peak_megabytes()
 
 
-def in_a_child(files: Files, job: Workload) -> tuple[float, float]:
+def fit_afresh(files: Files, job: Workload) -> tuple[float, float]:
     warm_up = replace(files.job, data=job.data.head(200_000).copy())  # loads the kernels
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-        return child.submit(fit_here, files.job, warm_up).result()
+    return in_a_child(fit_here, files.job, warm_up)
 
 
 def per_row(entrant: Entrant, job: Workload) -> float:
     files = entrant.prepare(job)
-    return 1e9 * in_a_child(files, job)[0] / files.rows
+    return 1e9 * fit_afresh(files, job)[0] / files.rows
 
 
 def resident(entrant: Entrant, job: Workload) -> float:
-    return BOUND if entrant.name == LIMIT.name else in_a_child(entrant.prepare(job), job)[1]
+    return BOUND if entrant.name == LIMIT.name else fit_afresh(entrant.prepare(job), job)[1]
 
 
 SMALL, LARGE = (Entrant("tildefit", fit, partial(Files, copies)) for copies in (1, 50))
