@@ -35,7 +35,11 @@ def combined(
         types |= implied_types(condition, types)
     book, function, target = FieldBook(types), scorers[0].outcome.function, None
     for name, type_ in types.items():
+        zones = {x.domains[name].zone for x in scorers if name in x.domains} - {None}
+        if len(zones) > 1:
+            raise OptionError(f"the models read {name!r} in different time zones")
         book.column(name, type_)
+        book.note_zone(name, next(iter(zones), None))
     if function != "clustering":
         target = book.unique(scorers[0].target.name or "prediction")
         book.target(target, labels)

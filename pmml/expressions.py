@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from tildefit.formula.functions.intervals import edges_passed
-from tildefit.formula.functions.kinds import logical, numbers
 from tildefit.formula.syntax import Literal, Node
 from tildefit.pmml.builtins import BUILTINS, RELATION_NAMES, Builtin
 from tildefit.pmml.elements import (
@@ -19,11 +16,20 @@ from tildefit.pmml.elements import (
     choice,
     is_set,
     malformed,
-    number,
     unsupported,
 )
-from tildefit.pmml.inputs import OUTLIERS, Domain
+from tildefit.pmml.inputs import Domain
 from tildefit.pmml.program import call, literal, name_node
+from tildefit.pmml.rules import (
+    binning,
+    caster,
+    interpolation,
+    is_found,
+    itself,
+    looked_up,
+    validity,
+    whole_part,
+)
 from tildefit.pmml.values import (
     NUMERIC,
     TEMPORAL,
@@ -31,16 +37,13 @@ from tildefit.pmml.values import (
     Lookup,
     Value,
     constant,
-    converted,
-    either,
-    marked,
     type_of,
 )
 from tildefit.pmml.vocabulary import EXPRESSIONS, require_known
-from tildefit.runtime.arrays import Floats, Ints
+from tildefit.runtime.arrays import Ints
 from tildefit.runtime.errors import FileError
 from tildefit.runtime.progress import checkpoint
-from tildefit.tables.columns import Column, Factor, Level, Logical, is_missing, take
+from tildefit.tables.columns import Column, Factor, Level, Logical
 from tildefit.tables.levels import read_number
 
 if TYPE_CHECKING:
@@ -101,7 +104,7 @@ class Expressions:
             if isinstance(found.node, Literal) and isinstance(found.node.value, str):
                 return Field(literal(constant(item, found.node.value, type_)), type_)
             raise unsupported(item, where=f"from {found.type} to {type_}")
-        return Field(call("rule", found.node, using=[_caster(type_, found.type)]), type_)
+        return Field(call("rule", found.node, using=[caster(type_, found.type)]), type_)
 
     def numeric(self, found: Field, item: Element) -> Field:
         return found if found.type in NUMERIC else self.cast(found, "double", item)
@@ -119,12 +122,12 @@ class Expressions:
                 return self._apply(item)
             case "NormContinuous":
                 source = self.numeric(self.field(attribute(item, "field")), item)
-                return _ruled(item, _interpolation(item), [source], "double")
+                return _ruled(item, interpolation(item), [source], "double")
             case "NormDiscrete":
                 choice(item, "method", ["indicator"], "indicator")
                 source = self.field(attribute(item, "field"))
                 lookup = Lookup([constant(item, attribute(item, "value"), source.type)])
-                return _ruled(item, lambda x: _is_found(lookup, x).values, [source], "double")
+                return _ruled(item, lambda x: is_found(lookup, x).values, [source], "double")
             case "Discretize":
                 return self._discretize(item, type_of(item, wanted or "string"))
         return self._map_values(item, type_of(item, wanted or "string"))
@@ -132,7 +135,7 @@ class Expressions:
     def _or_else(self, found: Field, item: Element, key: str) -> Field:
         if (value := constant(item, item.get(key), found.type)) is None:
             return found
-        return replace(found, node=call("rule", found.node, using=[_itself], default=value))
+        return replace(found, node=call("rule", found.node, using=[itself], default=value))
 
     def _discretize(self, item: Element, type_: str) -> Field:
         source = self.field(attribute(item, "field"))
@@ -141,7 +144,7 @@ class Expressions:
         # As in jpmml, a margin is not rounded to suit a field of floats.
         intervals = [Interval.of(child(x, "Interval"), _widened(source.type)) for x in bins]
         results = [attribute(x, "binValue") for x in bins]
-        return _tabled(item, _binning(intervals), [source], results, type_)
+        return _tabled(item, binning(intervals), [source], results, type_)
 
     def _map_values(self, item: Element, type_: str) -> Field:
         def cells(column: str) -> list[str]:
@@ -174,7 +177,7 @@ class Expressions:
             found = self._membership(item, arguments, name == "isIn")
         elif name in ("isValid", "isNotValid"):
             _count(item, arguments, 1, 1)
-            rule = partial(_validity, arguments[0].domain, name == "isValid")
+            rule = partial(validity, arguments[0].domain, name == "isValid")
             found = Field(call("rule", arguments[0].node, using=[rule]), "boolean")
         elif (name := name.removeprefix("x-")) in BUILTINS:
             return self._builtin(item, name, BUILTINS[name], arguments)
@@ -220,7 +223,7 @@ class Expressions:
         if all(isinstance(x.node, Literal) for x in arguments[1:]):
             texts = (x.text or "" for x in item.findall("Constant")[1 - len(arguments) :])
             lookup = Lookup([constant(item, text, first.type) for text in texts])
-            node = call("rule", first.node, using=[partial(_is_found, lookup)], default=False)
+            node = call("rule", first.node, using=[partial(is_found, lookup)], default=False)
         else:
             node = call(
                 "or", *(call("equal", first.node, x.node, default=False) for x in arguments[1:])
@@ -244,9 +247,7 @@ class Expressions:
             lenient=choice(item, "invalidValueTreatment", _ON_INVALID, "asIs") == "asMissing",
         )
         if type_ == "float" or (type_ == "integer" and name in ("/", "pow")):
-            node = call(
-                "rule", node, using=[_caster(type_, "") if type_ == "float" else _whole_part]
-            )
+            node = call("rule", node, using=[caster(type_, "") if type_ == "float" else whole_part])
         return Field(node, type_)
 
     def _suited(
@@ -276,7 +277,7 @@ class Expressions:
 
 def tabulated(found: Field, keys: Sequence[Level], values: Iterable[float]) -> Field:
     """A number for each of some values of a field. It is missing for any other."""
-    rule = partial(_looked_up, Lookup(keys), np.array([*values, np.nan, np.nan]))
+    rule = partial(looked_up, Lookup(keys), np.array([*values, np.nan, np.nan]))
     return Field(call("rule", found.node, using=[rule]), "double")
 
 
@@ -326,68 +327,4 @@ def _tabled(
         table = (
             Logical(np.array(results, float)) if type_ == "boolean" else np.array(results, float)
         )
-    return _ruled(item, partial(_looked_up, find, table), sources, type_)
-
-
-def _looked_up(find: Callable[..., Ints], table: Any, *columns: Column) -> Column:
-    """The table ends with the result for a missing value, and that for one that is not found."""
-    return take(table, find(*columns) - either(map(is_missing, columns)))
-
-
-def _binning(intervals: Sequence[Interval]) -> Callable[[Column], Ints]:
-    """Finds the first interval that holds each value."""
-    starts = np.array([x.low for x in intervals])
-    stops = np.nextafter([x.high for x in intervals], np.inf)
-    edges = np.unique([*starts, *stops[stops < np.inf]])
-    owners = np.full(len(edges) + 1, -1)
-    for place in reversed(range(len(intervals))):
-        last = edges.searchsorted(stops[place]) + 1
-        owners[edges.searchsorted(starts[place]) + 1 : last] = place
-
-    def find(column: Column) -> Ints:
-        values = numbers(column)
-        return np.where(np.isnan(values), -1, owners.take(edges_passed(edges, values, True)))
-
-    return find
-
-
-def _interpolation(item: Element) -> Callable[[Column], Floats]:
-    outliers = choice(item, "outliers", OUTLIERS, "asIs")
-    points = [(number(x, "orig"), number(x, "norm")) for x in item.iterfind("LinearNorm")]
-    if len(points) < 2 or any(a[0] >= b[0] for a, b in pairwise(points)):
-        raise malformed(item, "needs two LinearNorms or more, in ascending order")
-    origins, norms = np.array(points).T
-    slopes = np.diff(norms) / np.diff(origins)
-
-    def interpolate(column: Column) -> Floats:
-        x = numbers(column)
-        if outliers != "asIs":
-            inside = x.clip(origins[0], origins[-1])
-            x = inside if outliers == "asExtremeValues" else np.where(x == inside, x, np.nan)
-        piece = edges_passed(origins[1:-1], x, inclusive=True)
-        return np.asarray(norms.take(piece) + (x - origins.take(piece)) * slopes.take(piece))
-
-    return interpolate
-
-
-@cache
-def _caster(type_: str, source: str) -> Callable[[Column], Value]:
-    return lambda column: marked(*converted(column, type_, source))
-
-
-def _whole_part(x: Floats) -> Value:
-    return marked(np.trunc(x), np.isinf(x))
-
-
-def _itself(column: Column) -> Column:
-    return column
-
-
-def _is_found(lookup: Lookup, column: Column) -> Logical:
-    return logical(lookup(column) >= 0, is_missing(column))
-
-
-def _validity(domain: Domain | None, is_wanted: bool, column: Column) -> Logical:
-    """A missing value is neither valid nor not valid."""
-    rejected = domain.rejects(column) if domain else np.False_
-    return Logical((~is_missing(column) & (rejected != is_wanted)) * 1.0)
+    return _ruled(item, partial(looked_up, find, table), sources, type_)

@@ -58,6 +58,12 @@ class Domain:
         return found
 
     @property
+    def zone(self) -> str | None:
+        """Of a column of times in a file of our own."""
+        noted = self.declaration.find("Extension[@extender='tildefit'][@name='zone']")
+        return None if noted is None else noted.get("value")
+
+    @property
     def is_open(self) -> bool:
         return not self.lookups and not self.intervals
 

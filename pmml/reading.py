@@ -9,10 +9,11 @@ import numpy as np
 from tildefit.pmml.bayes import naive_bayes_model
 from tildefit.pmml.clustering import clustering_model
 from tildefit.pmml.elements import attribute, by_name, child, is_set, parse, unsupported
+from tildefit.pmml.general_regression import general_regression_model
 from tildefit.pmml.inputs import Domain
 from tildefit.pmml.outputs import Outputs, in_target_type, is_computed, with_targets
 from tildefit.pmml.program import Program, input_name
-from tildefit.pmml.regression import general_regression_model, regression_model
+from tildefit.pmml.regression import regression_model
 from tildefit.pmml.scope import Document, Scope, use_of
 from tildefit.pmml.scores import Outcome
 from tildefit.pmml.scoring import Scorer
@@ -21,7 +22,9 @@ from tildefit.pmml.trees import tree_model
 from tildefit.pmml.values import type_of
 from tildefit.pmml.vocabulary import DESCRIPTIONS, MODELS, require_known
 from tildefit.runtime.errors import Error, FileError, LimitError
+from tildefit.runtime.libraries import pa
 from tildefit.runtime.limits import Limits
+from tildefit.tables.decoding import store
 from tildefit.tables.table import Rows
 
 MEMORY_PER_BYTE = 25  # of a file, while it is parsed and compiled
@@ -113,6 +116,8 @@ def _try_out(scorer: Scorer) -> None:
     """On no rows, so that a bad pattern or constant is refused now, and not while scoring."""
     columns = {name: role.impose(np.empty(0)) for name, role in scorer.roles.items()}
     try:
+        for zone in {role.zone for role in scorer.roles.values()} - {None}:
+            store(pa.array([], pa.timestamp("s", zone)))
         next(scorer.runs(Rows(0, 0, columns), with_outputs=True))
     except (FileError, LimitError):
         raise

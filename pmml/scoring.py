@@ -75,7 +75,7 @@ class Scorer:
             if domain.type in TEMPORAL:
                 return Role("time")
             if domain.type == "string" or domain.has_tokens:
-                return Role("factor")
+                return Role("factor", zone=domain.zone)
             return Role("logical" if domain.type == "boolean" else "number")
 
         return {name: role(domain) for name, domain in self.domains.items()}

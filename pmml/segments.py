@@ -39,6 +39,8 @@ class _Segment:
     chosen: Callable[[Fields], tuple[Ints, Mask]]
     needs: Sequence[str]
     outcome: Outcome
+    spread: Outcome
+    """The same for all rows: missing in those that it is not for."""
     weight: float
 
     def scores(self, fields: Fields) -> tuple[Ints, Mask, Scores]:
@@ -117,41 +119,46 @@ def mining_model(compile_: Compile, model: Element, scope: Scope) -> Outcome:
     if rule.method not in (*_PICKS, *_MEDIANS) and not singled_out and all(map(_is_plain, parts)):
         return _forest(rule, parts, scope)
 
-    segments, by_id = [], {}
-    for place, part in enumerate(parts, 1):
-        chosen, needs = condition(child(part, *PREDICATES), scope)
-        inner = scope.entered(member := child(part, *MODELS))
-        outcome = compile_(member, inner)
-        segments.append(
-            _Segment(chosen, [*needs, outcome.step], outcome, number(part, "weight", 1.0))
-        )
-        if part.find("True") is None:
-            step = scope.program.add(segments[-1].everywhere, segments[-1].needs, is_lazy=True)
-            outcome = replace(outcome, step=step)
-        by_id[part.get("id", str(place))] = outcome
-        if rule.method == "modelChain":
-            Outputs(member, inner, outcome).declare_in(scope, chosen, needs)
-        else:
-            _require_suited(rule, member, outcome.function, "probability" in outcome.details)
-
-    final = [x.outcome for x in segments if x.outcome.function == function]
-    if rule.method == "modelChain":
-        _require_suited(rule, member, outcome.function, True)
-        last_for_all = [i for i, part in enumerate(parts) if part.find("True") is not None][-1:]
-        final = [x.outcome for x in segments[sum(last_for_all) :] if x.outcome in final]
+    segments = [_segment(compile_, rule, part, scope) for part in parts]
+    final = _final(rule, parts, segments)
     rule = replace(rule, labels=_joined(scope, [x.labels for x in final]))
-    combine, has_probability = _combined, bool(rule.labels)
+    combine, has_probability = _median if rule.method in _MEDIANS else _combined, bool(rule.labels)
     if rule.method in _PICKS:
         has_probability = any("probability" in x.details for x in final)
         heights = {"probability": len(rule.labels)} if has_probability else {}
-        pick = _first if rule.method == "selectFirst" else partial(_last, final)
-        combine = partial(pick, heights)
-    elif rule.method in _MEDIANS:
-        combine = _median
+        combine = partial(
+            _first if rule.method == "selectFirst" else partial(_last, final), heights
+        )
     needs = [step for segment in segments for step in segment.needs]
     step = scope.program.add(partial(combine, rule, segments), needs, 4 + len(rule.labels), True)
+    ids = (part.get("id", str(place)) for place, part in enumerate(parts, 1))
+    by_id = {id_: segment.spread for id_, segment in zip(ids, segments, strict=True)}
     details = frozenset(["probability"] * has_probability)
     return Outcome(step, function, rule.labels, details, segments=by_id)
+
+
+def _segment(compile_: Compile, rule: _Rule, part: Element, scope: Scope) -> _Segment:
+    chosen, reads = condition(child(part, *PREDICATES), scope)
+    inner = scope.entered(member := child(part, *MODELS))
+    outcome, weight = compile_(member, inner), number(part, "weight", 1.0)
+    segment = _Segment(chosen, [*reads, outcome.step], outcome, outcome, weight)
+    if part.find("True") is None:
+        step = scope.program.add(segment.everywhere, segment.needs, is_lazy=True)
+        segment = replace(segment, spread=replace(outcome, step=step))
+    if rule.method == "modelChain":
+        Outputs(member, inner, segment.spread).declare_in(scope, chosen, reads)
+    else:
+        _require_suited(rule, member, outcome.function, "probability" in outcome.details)
+    return segment
+
+
+def _final(rule: _Rule, parts: Sequence[Element], segments: Sequence[_Segment]) -> list[Outcome]:
+    """Those whose scores can be the result. In a chain, each overrules the ones before it."""
+    first = 0
+    if rule.method == "modelChain":
+        _require_suited(rule, child(parts[-1], *MODELS), segments[-1].outcome.function, True)
+        first = max((i for i, part in enumerate(parts) if part.find("True") is not None), default=0)
+    return [x.outcome for x in segments[first:] if x.outcome.function == rule.function]
 
 
 def _is_plain(part: Element) -> bool:

@@ -62,6 +62,12 @@ class FieldBook:
         self.columns[name].extend(element("Value", value=x) for x in values)
         return reference(name, self.columns[name].attrib["dataType"])
 
+    def note_zone(self, name: str, zone: str | None) -> None:
+        """PMML has no time zones. This lets our own reader convert timestamps to the right one."""
+        if zone and self.columns[name].find("Extension") is None:
+            noted = element("Extension", extender="tildefit", name="zone", value=zone)
+            self.columns[name].insert(0, noted)
+
     def matrix(self, name: str, width: int) -> list[Written]:
         """PMML has only single columns, so these are numbered as in the design."""
         if name not in self._matrices:

@@ -21,6 +21,7 @@ def clock_text(book: FieldBook, name: str, zone: str | None) -> Written:
     PMML knows no time zones, so an offset is only accepted where `predict` would not convert.
     """
     text = column = book.column(name, "string")
+    book.note_zone(name, zone)
     steps = [("T", " ")]
     if zone is None or zone in _UTC:
         steps.append((f"( [0-9:.]+) ?({_NO_OFFSET if zone else _ANY_OFFSET})$", "$1"))

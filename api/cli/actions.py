@@ -9,9 +9,9 @@ from typing import Any
 import click
 import pandas as pd
 
+import tildefit
 from tildefit.cli.commands import Outcome
 from tildefit.cli.console import Console
-from tildefit.cli.matrix_files import SPARSE_WRITERS, dense, parts
 from tildefit.cli.results import description_text, model_result, records, strict, table_text
 from tildefit.config.checking import checked_tasks, limits_of
 from tildefit.config.keys import FILE_KEYS
@@ -25,7 +25,6 @@ from tildefit.glm import GLM
 from tildefit.matrices import model_matrix
 from tildefit.model import Model
 from tildefit.piecewise import Out
-from tildefit.pmml_model import read_pmml
 from tildefit.runtime.errors import FileError, OptionError, counted, without_warnings
 from tildefit.saved import load
 from tildefit.scalers import Scaler
@@ -139,6 +138,8 @@ class _Actions:
         output: Path | None = None,
         **options: Any,
     ) -> Outcome:
+        from tildefit.cli.matrix_files import SPARSE_WRITERS, dense, parts  # slow to import
+
         writer = output and SPARSE_WRITERS.get(output.suffix.lower())
         is_sparse = writer or (self.as_json and not output)
         if keep and is_sparse:
@@ -253,7 +254,7 @@ def _model_in(path: str, options: Mapping[str, Any]) -> Any:
         raise OptionError("--unseen is not for PMML, which has its own rules for invalid values")
     if not is_pmml and "target" in options:
         raise OptionError("--target is for PMML; a saved model reads its own response")
-    return read_pmml(path) if is_pmml else _loaded(path, Model, "a model")
+    return tildefit.read_pmml(path) if is_pmml else _loaded(path, Model, "a model")
 
 
 def _loaded(path: str, kind: type, wanted: str) -> Any:

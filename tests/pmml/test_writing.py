@@ -228,6 +228,18 @@ def test_what_cannot_be_expressed_is_refused_by_name(term, named, mixed, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+def test_timestamps_are_read_in_the_zone_of_training(mixed):
+    paris = mixed.assign(t=mixed.t.dt.tz_localize("UTC").dt.tz_convert("Europe/Paris"))
+    model, elsewhere = (
+        tildefit.fit("y ~ hour(t)", paris),
+        {"t": paris.t.dt.tz_convert("Asia/Tokyo")},
+    )
+    assert_agree(tildefit.ensemble([model]).predict(elsewhere), model.predict(paris))
+    model.to_pmml(stream := io.StringIO())
+    with pytest.raises(tildefit.FileError, match="Europe/Nowhere"):
+        tildefit.read_pmml(io.StringIO(stream.getvalue().replace("Paris", "Nowhere")))
+
+
 def test_other_refusals(mixed):
     with pytest.raises(tildefit.OptionError, match="Classifier has no PMML"):
         tildefit.fit("a ~ z", mixed, method="svm").to_pmml(io.BytesIO())
