@@ -21,7 +21,7 @@ _MOST_ROWS = 2**20
 _RUN = 8  # rows that share a cache line
 _STEPS = 6
 _PRIOR_PRECISION = 2.0  # keeps a level that is rare in the sample from running off
-_WORTH_POLISHING = 4.0  # a Newton step's cost, in gradients
+_WORTH_POLISHING = 3.7  # a Newton step's cost, in gradients
 _MOST_GRADIENTS = 25
 _POLISHED = 2e-10  # a decrement at which the next Newton step is usually the last
 
@@ -54,7 +54,7 @@ def _newton_cost(encoded: Encoded) -> float:
     dense, coded, sparse = len(encoded.empty.dense), len(encoded.empty.coded), encoded.empty.sparse
     if sparse is not None:
         return 0.0
-    gradient = 100_000 + encoded.rows * (15 + 0.7 * dense + 2 * coded)
+    gradient = 300_000 + encoded.rows * (15 + 0.7 * dense + 2 * coded)
     gram = encoded.rows * (dense + dense**2 / 25 + coded * (0.5 * dense + 0.6 * coded))
     return 1 + (gram + 15 * encoded.columns.shape[0] ** 2 + encoded.width**3 / 30) / gradient
 

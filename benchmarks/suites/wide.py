@@ -2,7 +2,8 @@
 
 Each peer runs at the loosest tolerance that gives tildefit's deviance to 1e-7. tildefit always
 works out standard errors, and glum and scikit-learn are not asked for them. statsmodels runs at the
-smallest size only. `--scale 10` with `--only` gives the next size.
+smallest size only, and at the largest glum only where fereg cannot.
+`--scale 10` with `--only` gives the next size.
 """
 
 from functools import partial
@@ -136,7 +137,9 @@ def peers(name: str, rows: int) -> list[Entrant]:
     if name in ("gamma", "inverse_gaussian", "tweedie", "negative_binomial", "factor × spline"):
         found = [GLUM]
     else:
-        found = [FEREG, SKLEARN if name == "500 numbers" else GLUM]
+        found = (
+            [FEREG, SKLEARN] if name == "500 numbers" else [FEREG, GLUM][: 1 + (rows < SIZES[-1])]
+        )
     # statsmodels puts the knots of a spline elsewhere.
     return found + [STATSMODELS] * (rows == SIZES[0] and "spline" not in name)
 
