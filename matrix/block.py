@@ -52,7 +52,7 @@ class Coded(NamedTuple):
 
         out = np.zeros((self.size, len(dense) // 4 * 4 + 4))
         add_dense_sums(self.codes, weights, np.ascontiguousarray(dense), out)
-        return out[:, 0], out[:, 1 : len(dense) + 1]
+        return out[:, 0].copy(), out[:, 1 : len(dense) + 1].copy()  # contiguous, they merge faster
 
 
 @dataclass(frozen=True, eq=False)
