@@ -151,9 +151,9 @@ SKLEARN = Entrant("formulaic + sklearn", run_sklearn, for_formulaic, read_sklear
 PEERS = [FEREG, GLUM, SKLEARN]
 
 CASES = [
-    Case("insurance", TILDEFIT, PEERS, difference, target=3),
-    Case("airline", TILDEFIT, PEERS, difference, target=3),
-    Case("sensors", TILDEFIT, PEERS, difference, target=2.5),
-    Case("retail", TILDEFIT, [FEREG], difference, target=2),
+    Case("insurance", TILDEFIT, PEERS, difference, target=5),
+    Case("airline", TILDEFIT, PEERS, difference, target=5),
+    Case("sensors", TILDEFIT, PEERS, difference, target=3),
+    Case("retail", TILDEFIT, [FEREG], difference, target=3),
     Case("flights", TILDEFIT, PEERS, difference, target=5, against="glum"),
 ]

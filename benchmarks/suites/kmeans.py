@@ -63,7 +63,7 @@ CASES = [
         Entrant("tildefit", tildefit_from_centers),
         [Entrant("sklearn", sklearn_from_centers)],
         the_same,
-        target=2,
+        target=3,
     ),
     seeded("factors", FACTORS + NUMBERS, k=8, target=3, workload="insurance"),
     seeded("dense", [f"x{j}" for j in range(20)], k=10, target=1.5, workload="measurements"),
