@@ -131,7 +131,7 @@ class Classifier(LearnedModel):
     ) -> pd.DataFrame:
         """Total weights, the observed class by the predicted."""
         encoded = self._rows_to_judge(open_table(data), weights, unseen)
-        return by_class(self, self._solution.confusion(encoded))
+        return by_class(self._classes, self._solution.confusion(encoded))
 
     def predict_one(self, record: Mapping[str, Any], **options: Any) -> Level | None:
         """`predict` for one record, such as a dict. A missing value gives None."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from tildefit.stats.held_out import held_out_deviances
 from tildefit.stats.metrics import Confusion, Ranking, class_confusion, mean_errors
 from tildefit.stats.multinomial import MultinomialSolution
 from tildefit.stats.residuals import RESIDUALS, residuals_of
+from tildefit.tables.columns import Level
 from tildefit.tables.opening import open_table
 
 _MOST_BINS = 10_000
@@ -67,14 +69,14 @@ def confusion_matrix(
     _require_events(solution, "a confusion matrix")
     between("threshold", threshold, 0, 1)
     ranking = Ranking.of(any_rows(model, solution, data, weights, unseen), solution)
-    return by_class(model, ranking.confusion(threshold))
+    return by_class(model._classes, ranking.confusion(threshold))
 
 
 def class_confusion_matrix(
     model: Model, solution: MultinomialSolution, data: Any, weights: Any, unseen: str | None
 ) -> pd.DataFrame:
     encoded = any_rows(model, solution, data, weights, unseen)
-    return by_class(model, class_confusion(encoded, solution))
+    return by_class(model._classes, class_confusion(encoded, solution))
 
 
 def lift(
@@ -112,6 +114,6 @@ def by_metric(metrics: dict[str, float]) -> pd.DataFrame:
     return pd.DataFrame({"value": list(metrics.values())}, pd.Index(list(metrics), name="metric"))
 
 
-def by_class(model: Model, confusion: Confusion) -> pd.DataFrame:
-    observed, predicted = (pd.Index(model._classes, name=x) for x in ("observed", "predicted"))
+def by_class(classes: Sequence[Level], confusion: Confusion) -> pd.DataFrame:
+    observed, predicted = (pd.Index(classes, name=x) for x in ("observed", "predicted"))
     return pd.DataFrame(confusion.weights, observed, predicted)

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tildefit.evaluation import by_metric
+from tildefit.evaluation import by_class, by_metric
 from tildefit.formula.functions.kinds import numbers
 from tildefit.formula.records import one_row
 from tildefit.model import index_of
@@ -152,8 +152,7 @@ class PMMLModel:
         index, counts = LevelIndex(labels), np.zeros((len(labels), len(labels)))
         for (observed, predicted), count in pairs.items():
             counts[index.position(observed), predicted] += count
-        rows, columns = (pd.Index(labels, name=name) for name in ("observed", "predicted"))
-        return pd.DataFrame(counts, rows, columns).iloc[:, : len(self.classes)]
+        return by_class(labels, Confusion(counts)).iloc[:, : len(self.classes)]
 
     @refuse_unknown
     def evaluate(self, data: Any, *, target: str | None = None) -> pd.DataFrame:

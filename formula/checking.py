@@ -88,9 +88,7 @@ def _try_out(node: Node, original: Node, table: Table, functions: Functions) -> 
 
 def is_as_described(expression: Expression, variable: Variable, roles: Mapping[str, Role]) -> bool:
     """Whether a saved expression gives the kind of column that was saved beside it."""
-    columns = {name: no_rows(roles[name]) for name in columns_of([expression.node])}
-    with np.errstate(all="ignore"):
-        column = expression(Rows(0, 0, columns))
+    column = on_no_rows(expression, roles)
     if isinstance(column, Matrix):
         found = len(column.suffixes), not isinstance(column.values, np.ndarray), None
         return found == (len(variable.suffixes or ()), variable.sparse, variable.levels)
@@ -98,7 +96,15 @@ def is_as_described(expression: Expression, variable: Variable, roles: Mapping[s
     return is_usable and variable.suffixes is None and not variable.sparse
 
 
-def no_rows(role: Role) -> Column:
+def on_no_rows(expression: Expression, roles: Mapping[str, Role]) -> Column:
+    """An empty column, which shows the expression's kind and any levels that it declares."""
+    columns = {name: _no_rows(roles[name]) for name in columns_of([expression.node])}
+    with np.errstate(all="ignore"):
+        column: Column = expression(Rows(0, 0, columns))
+    return column
+
+
+def _no_rows(role: Role) -> Column:
     if role.kind != "matrix":
         return role.impose(np.empty(0))
     if not role.sparse:

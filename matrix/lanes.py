@@ -34,9 +34,9 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(first, _VECTOR.as_pointer())
 
 
-def _spread(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+def _spread(builder: Any, number: Any, kind: Any = _VECTOR) -> Any:
+    first = builder.insert_element(kind(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(None))
 
 
 def _load(_typing: Any, table: Any, row: Any, column: Any) -> Any:
@@ -86,11 +86,10 @@ def _add_four(_typing: Any, table: Any, row: Any, column: Any, number: Any, four
         address = builder.bitcast(
             _address(context, builder, signature, arguments), _HALF.as_pointer()
         )
-        numbers, lanes = _HALF(None), _HALF(None)
+        lanes = _HALF(None)
         for place, value in enumerate(cgutils.unpack_tuple(builder, arguments[4])):
-            numbers = builder.insert_element(numbers, arguments[3], ir.IntType(32)(place))
             lanes = builder.insert_element(lanes, value, ir.IntType(32)(place))
-        product = builder.fmul(numbers, lanes, flags=_FUSED)
+        product = builder.fmul(_spread(builder, arguments[3], _HALF), lanes, flags=_FUSED)
         builder.store(
             builder.fadd(builder.load(address, align=8), product, flags=_FUSED), address, align=8
         )

@@ -8,6 +8,7 @@ import numpy as np
 from tildefit.formula.functions import FUNCTIONS
 from tildefit.formula.functions.kinds import numbers
 from tildefit.pmml.elements import attribute, child, choice, malformed, number
+from tildefit.pmml.linear import softmax
 from tildefit.pmml.program import Fields
 from tildefit.pmml.scope import Scope
 from tildefit.pmml.scores import Outcome, Scores
@@ -45,8 +46,7 @@ def naive_bayes_model(model: Element, scope: Scope) -> Outcome:
         logs = priors.repeat(fields.count, axis=1)
         for of, column in zip(evidence, columns, strict=True):
             logs += of(column)
-        odds = np.exp(logs - logs.max(axis=0))
-        return Scores.likeliest(odds / odds.sum(axis=0), invalid)
+        return Scores.likeliest(softmax(logs), invalid)
 
     step = scope.program.add(compute, steps, 4 * len(labels))
     return Outcome(step, "classification", labels, frozenset(["probability"]))

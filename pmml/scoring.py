@@ -46,7 +46,6 @@ class Invalid:
 class Run:
     """Some rows, scored."""
 
-    rows: Rows
     scores: Scores
     outputs: Mapping[str, Column]
     is_invalid: Mask
@@ -106,4 +105,4 @@ class Scorer:
             counts = Counter({name: int(mask.sum()) for name, mask in causes.items()})
             report = Invalid(int(invalid.sum()), rows.start + int(invalid.argmax()), +counts)
             scores = scores.without(invalid)
-        return Run(rows, scores, dict(zip(names, columns, strict=True)), invalid, report)
+        return Run(scores, dict(zip(names, columns, strict=True)), invalid, report)

@@ -6,7 +6,7 @@ No data come with a condition, so a column that no member reads has the kind tha
 import re
 from collections.abc import Iterator, Mapping
 
-from tildefit.formula.checking import no_rows
+from tildefit.formula.checking import on_no_rows
 from tildefit.formula.evaluator import Expression
 from tildefit.formula.functions import FUNCTIONS
 from tildefit.formula.syntax import Call, Chain, Literal, Name, Node, Prefix, ungrouped
@@ -17,7 +17,6 @@ from tildefit.pmml.writing_fields import FieldBook
 from tildefit.pmml.writing_terms import translator
 from tildefit.runtime.errors import OptionError
 from tildefit.tables.roles import Kind, Role
-from tildefit.tables.table import Rows
 
 _TYPES = {"number": "double", "logical": "boolean", "factor": "string", "time": "string"}
 _BY_TYPE: dict[str, Kind] = {"string": "factor", "boolean": "logical"}
@@ -43,7 +42,7 @@ def holds(book: FieldBook, node: Node, types: Mapping[str, str]) -> Written:
         is_time = kind == "time" and types[name] == "string"
         roles[name] = Role("time" if is_time else _BY_TYPE.get(types[name], "number"))
     expression = Expression(node, FUNCTIONS)
-    expression(Rows(0, 0, {name: no_rows(role) for name, role in roles.items()}))  # for its errors
+    on_no_rows(expression, roles)  # for its errors
     writer, node = translator(book, expression, roles, {})
     if (value := writer.one(node)).type != "boolean":
         raise OptionError(f"{node.label} is not a condition")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tildefit.formula.checking import no_rows
+from tildefit.formula.checking import on_no_rows
 from tildefit.formula.evaluator import Expression, Functions, columns_of, folded, setting
 from tildefit.formula.functions import FUNCTIONS
 from tildefit.formula.functions.distributions import Ranged
@@ -147,9 +147,7 @@ class Translator:
         """With no rows, for its kind and its levels."""
         if self.given is not None:
             return np.empty(0)
-        columns = {name: no_rows(self.roles[name]) for name in columns_of([node])}
-        example: Column = Expression(node, self.functions)(Rows(0, 0, columns))
-        return example
+        return on_no_rows(Expression(node, self.functions), self.roles)
 
     def _operation(self, operator: str, left: Written, right: Node, chain: Chain) -> Written:
         if operator in (*_ARITHMETIC, "%/%"):

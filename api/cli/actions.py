@@ -125,9 +125,8 @@ class _Actions:
             with without_warnings():
                 counts = scorer.confusion_matrix(data, **options)
             self._print(f"\nObserved (rows) by predicted (columns)\n{table_text(counts)}")
-            result["confusion"] = records(
-                counts.stack().to_frame("count"), counts.stack().index.names
-            )
+            cells = counts.stack().to_frame("count")
+            result["confusion"] = records(cells, cells.index.names)
         return Outcome(result)
 
     def matrix(
